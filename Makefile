@@ -1,0 +1,33 @@
+PROFILE ?= cpu
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+.PHONY: study test setup export lint lock
+
+study: setup
+	.venv/bin/crid-afri study --profile $(PROFILE) $(ARGS)
+
+test: lint
+	.venv/bin/nbdev-test --n-workers 2
+	.venv/bin/pytest
+
+lint: setup
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+
+export: setup
+	.venv/bin/ruff format
+	.venv/bin/nbdev-clean
+	.venv/bin/nbdev-export
+
+setup: .venv/installed
+
+.venv/installed: settings.ini setup.py pyproject.toml constraints.txt
+	test -d .venv || $(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --constraint constraints.txt --editable ".[study,dev]"
+	touch $@
+
+# Pins what is installed now. CUDA's packages are left to torch, which pins them itself.
+lock:
+	.venv/bin/pip freeze --exclude-editable | sed 's/+cpu$$//' | grep -viE '^(nvidia|cuda|triton)' > constraints.txt

@@ -1,0 +1,1 @@
+"""The study notebooks, as package data."""
