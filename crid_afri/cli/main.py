@@ -11,7 +11,7 @@ import sys
 
 import typer
 
-from . import study
+from . import audit, names, study
 from ..core.files import InputError
 
 # %% ../../nbs/cli/main.ipynb #0c9023ed
@@ -22,8 +22,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command()(audit.audit)
 app.command()(study.study)
 app.command()(study.promote)
+app.add_typer(names.app, name="names")
 
 
 def main() -> None:
