@@ -42,6 +42,11 @@ class Rates(NamedTuple):
         ranks = np.multiply.outer([(1 - COVERAGE) / 2, (1 + COVERAGE) / 2], last).round().astype(int)
         return np.take_along_axis(np.sort(self.draws, axis=0), ranks, axis=0)
 
+    def difference(self, first: ArrayLike, second: ArrayLike) -> "Rates":
+        """The rates at positions `first` minus those at `second`, draw by draw."""
+        one, other = np.asarray(first), np.asarray(second)
+        return Rates(self.value[one] - self.value[other], self.draws[:, one] - self.draws[:, other])
+
 
 def pooled_rates(
     parts: ArrayLike, wholes: ArrayLike, units: ArrayLike, resamples: int = RESAMPLES, seed: int = 0

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.bootstrap import RESAMPLES, Rates, pooled_rates
+from ..core.bootstrap import RESAMPLES, pooled_rates
 from ..core.files import InputError, StrPath
 from ..core.tables import Table, read_table
 from .tally import CLIP_COLUMNS, SPEAKER_COLUMNS, Rows, Scorer, Subset, Tally, tally
@@ -116,6 +116,7 @@ def _comparisons(tallies: dict[str, Tally], resamples: int, seed: int) -> Iterat
     place[shared[lead]] = np.arange(len(shared[lead]))
     later, earlier = np.tril_indices(len(systems), -1)
     metrics = _rate_names(counted[lead])
+    columns = np.arange(len(systems) * len(metrics)).reshape(len(systems), -1)
     for subset, rows in counted[lead].subsets.items():
         kept = place[rows][place[rows] >= 0]
         if not len(kept):
@@ -123,8 +124,7 @@ def _comparisons(tallies: dict[str, Tally], resamples: int, seed: int) -> Iterat
         terms = [_terms(one, subset, own[kept]) for one, own in zip(counted, shared, strict=True)]
         parts, wholes = (np.hstack(side) for side in zip(*terms, strict=True))
         rates = pooled_rates(parts, wholes, counted[lead].units[shared[lead][kept]], resamples, seed)
-        value, draws = rates.value.reshape(len(systems), -1), rates.draws.reshape(resamples, len(systems), -1)
-        gaps = Rates(value[later] - value[earlier], draws[:, later] - draws[:, earlier])
+        gaps = rates.difference(columns[later], columns[earlier])
         low, high = gaps.interval()
         for pair, m in np.ndindex(gaps.value.shape):
             who = systems[later[pair]], systems[earlier[pair]]

@@ -264,6 +264,7 @@ def tally(table: Table, prediction: str, scorer: Scorer) -> Tally:
     speakers = table[speaker].str.strip() if speaker else None
     groups = {subset: rows for by in scorer.groupings for subset, rows in _groups(table, by).items()}
     patterns, seen_names = scorer.seen or (None, None)
+    pattern_seen = patterns.seen(_progress(references, "matching patterns")) if patterns else None
 
     said, written, names = references, predictions, None
     if scorer.normalise == "names" or scorer.finder:
@@ -275,8 +276,8 @@ def tally(table: Table, prediction: str, scorer: Scorer) -> Tally:
             names = score_normalised(plain[0], _progress(plain[1], "scoring names"), scorer.finder, originals)
     counts = _counts(said, written, names, seen_names)
     subsets = _main_subsets(scorer, references, counts[""]) | groups
-    if patterns:
-        subsets = dict(_split(subsets, patterns.seen(_progress(references, "matching patterns")), counts))
+    if pattern_seen is not None:
+        subsets = dict(_split(subsets, pattern_seen, counts))
 
     keys = {"reference": said} | {key: table[key].tolist() for key in CLIP_COLUMNS if key in table}
     keys |= {} if speakers is None else {"speaker": speakers.tolist()}
