@@ -127,6 +127,19 @@ def test_comparisons_use_the_shared_clips_and_count_the_rest(clips):
     assert run_audit([clips[:2], clips[2:]]).comparisons.empty
 
 
+def test_spellings_of_one_group_are_merged_and_noted():
+    groups = ["Yorùbá", "Yorùbá", "YORÙBÁ", " Yoru\u0300ba\u0301.", "A+", "A-"]
+    result = run_audit(pd.DataFrame({"reference": "a", "prediction": "a", "group": groups}), by="group")
+    sizes = result.scores.set_index("subset")["n"].to_dict()
+    assert sizes == {"All": 6, "group=A+": 1, "group=A-": 1, "group=Yorùbá": 4}
+    assert sum("counts as 'Yorùbá'" in note for note in result.notes) == 2
+
+
+def test_a_table_without_reference_words_is_refused(clips):
+    with pytest.raises(InputError, match="'reference' has no words"):
+        audit(clips.assign(reference=""))
+
+
 def test_several_columns_are_several_systems(clips):
     scores = audit({"a": clips.assign(repaired=clips["reference"])}, prediction=["prediction", "repaired"])
     assert scores.set_index("system")["wer"].to_dict() == {"a: prediction": 6 / 17, "a: repaired": 0}

@@ -8,6 +8,7 @@ __all__ = ['SPEAKER_COLUMNS', 'CLIP_COLUMNS', 'Rows', 'Mask', 'Columns', 'MAX_GR
 
 # %% ../../nbs/names/tally.ipynb #ecd5ebec
 import os
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -160,13 +161,23 @@ class Subset(NamedTuple):
         return " / ".join(filter(None, (f"{self.by}={self.group}" if self.by else self.group, self.training)))
 
 
-def _groups(table: Table, column: str) -> dict[Subset, Rows]:
+def _groups(table: Table, column: str, notes: list[str]) -> dict[Subset, Rows]:
+    """The rows of each value of a column. Spellings that are merged add to the `notes`."""
     values = table[column].str.strip().replace("", "(blank)")
-    groups = values.groupby(values.to_numpy()).indices
-    if len(groups) > MAX_GROUPS:
+    spellings = values.value_counts().index
+    if len(spellings) > MAX_GROUPS:
         raise InputError(
-            f"{table.path}: '{column}' has {len(groups):,} values; at most {MAX_GROUPS:,} can be groups"
+            f"{table.path}: '{column}' has {len(spellings):,} values, over the limit of {MAX_GROUPS:,} groups"
         )
+    commonest: dict[str, str] = {}
+    labels = {
+        value: commonest.setdefault(unicodedata.normalize("NFKC", value).casefold().removesuffix("."), value)
+        for value in spellings
+    }
+    notes += [
+        f"in '{column}', '{value}' counts as '{label}'" for value, label in labels.items() if value != label
+    ]
+    groups = values.groupby(values.map(labels).to_numpy()).indices
     return {Subset(str(value), column): np.asarray(rows) for value, rows in groups.items()}
 
 
@@ -262,7 +273,8 @@ def tally(table: Table, prediction: str, scorer: Scorer) -> Tally:
     references, predictions = table[scorer.reference].tolist(), table[prediction].tolist()
     speaker = scorer.speaker or next((column for column in SPEAKER_COLUMNS if column in table), None)
     speakers = table[speaker].str.strip() if speaker else None
-    groups = {subset: rows for by in scorer.groupings for subset, rows in _groups(table, by).items()}
+    notes: list[str] = []
+    groups = {subset: rows for by in scorer.groupings for subset, rows in _groups(table, by, notes).items()}
     patterns, seen_names = scorer.seen or (None, None)
     pattern_seen = patterns.seen(_progress(references, "matching patterns")) if patterns else None
 
@@ -275,6 +287,8 @@ def tally(table: Table, prediction: str, scorer: Scorer) -> Tally:
             originals = references if has_capitals(references) else None
             names = score_normalised(plain[0], _progress(plain[1], "scoring names"), scorer.finder, originals)
     counts = _counts(said, written, names, seen_names)
+    if not counts[""]["words"].any():
+        raise InputError(f"{table.path}: column '{scorer.reference}' has no words to score against")
     subsets = _main_subsets(scorer, references, counts[""]) | groups
     if pattern_seen is not None:
         subsets = dict(_split(subsets, pattern_seen, counts))
@@ -288,5 +302,5 @@ def tally(table: Table, prediction: str, scorer: Scorer) -> Tally:
         clips=pd.DataFrame({key: np.fromiter(map(hash, values), np.int64) for key, values in keys.items()}),
         names=names,
         examples=_examples(table, said, written, counts[""]),
-        notes=list(_notes(scorer, references, counts[""], speakers)),
+        notes=[*_notes(scorer, references, counts[""], speakers), *notes],
     )
