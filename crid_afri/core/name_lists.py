@@ -78,13 +78,9 @@ def _cells(path: Path, columns: Sequence[str]) -> Iterator[tuple[object, str]]:
         return
     at, kept = header
     number, headings = rows[at]
-    if at or len(kept) < len(headings):
-        log.info(
-            "%s: read only the names below row %d, under %s",
-            path,
-            number,
-            [headings[k] for k in kept if headings[k:]],
-        )
+    log.info(
+        "%s: names are below row %d, under %s", path, number, [headings[k] for k in kept if k < len(headings)]
+    )
     for number, cells in rows[at + 1 :]:
         yield from ((number, cells[k]) for k in kept if k < len(cells))
 

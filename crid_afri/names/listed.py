@@ -13,7 +13,7 @@ from functools import lru_cache
 from ..core.text import WORD, fold, normalise
 from .lexicon import Lexicon
 from .sounds import CACHED_WORDS, as_spelt
-from .spans import MAX_SOUNDS, log_frequency, stem
+from .spans import MAX_LETTERS, MAX_SOUNDS, log_frequency, stem
 
 # %% ../../nbs/names/listed.ipynb #e6af6638
 _ORDINARY = math.log(3e-6)  # about the 15,000 commonest words
@@ -57,7 +57,7 @@ class Listed:
 
     def targets(self) -> list[str]:
         """The normalised names to search for: one for each string of letters that can be pronounced."""
-        first = (names[0] for names in self.names.values())
+        first = (names[0] for names in self.names.values() if len(fold(names[0])) <= MAX_LETTERS)
         return [name for name in first if 0 < sum(len(as_spelt(w)) for w in name.split()) <= MAX_SOUNDS]
 
     def find(self, words: Sequence[str], joined: Sequence[bool]) -> Iterator[tuple[int, int, list[str]]]:

@@ -22,10 +22,10 @@ from numpy.typing import NDArray
 
 from ..core.files import InputError
 from ..core.text import fold
-from .channel import Channel, Floats, Ints, unpack
+from .channel import Floats, Ints, unpack
 from .lexicon import Lexicon
 from .listed import Listed, letters
-from .search import NameIndex
+from .search import Channels, NameIndex
 from crid_afri.names.spans import (
     MAX_WORDS,
     Features,
@@ -54,14 +54,15 @@ def log_odds(weights: Weights, features: Features) -> Floats:
 class RepairModel:
     """Everything that repair has learned."""
 
-    channel: Channel
+    channels: Channels
     gate: Weights
     acceptance: Weights
     threshold: float
 
     @classmethod
     def from_tables(cls, tables: dict[str, Any]) -> "RepairModel":
-        return cls(unpack(tables["channel"]), tables["gate"], tables["acceptance"], tables["threshold"])
+        channels = Channels(unpack(tables["letters"]), unpack(tables["sounds"]))
+        return cls(channels, tables["gate"], tables["acceptance"], tables["threshold"])
 
 
 @cache
@@ -164,7 +165,7 @@ class Repairer:
             Lexicon.default() if names is None else names if isinstance(names, Lexicon) else Lexicon(names)
         )
         self.listed = Listed(lexicon)
-        self.index = NameIndex(self.listed.targets(), self.model.channel)
+        self.index = NameIndex(self.listed.targets(), self.model.channels)
         if not self.index.names:
             raise InputError("no name in the list can be pronounced; repair needs names in Latin letters")
         if silent := sum(not fold(name) for name, _ in lexicon.items()):
