@@ -75,6 +75,7 @@ def run_study(
     """Execute study notebooks, by default the headline ones, and return the run's folder."""
     try:
         import papermill
+        from nbclient.exceptions import DeadKernelError
     except ModuleNotFoundError as error:
         raise InputError('the study needs its extra: in a clone, run pip install ".[study]"') from error
 
@@ -99,6 +100,8 @@ def run_study(
             )
         except papermill.PapermillExecutionError as error:
             failures.append(f"{path.stem} failed with {error.ename}: {error.evalue} (see {executed})")
+        except DeadKernelError:
+            failures.append(f"{path.stem} failed: its kernel died, perhaps for lack of memory")
         log.info("%s: ended after %.0f s", path.stem, time.monotonic() - start)
     if failures:
         raise InputError("; ".join(failures))

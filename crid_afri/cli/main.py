@@ -11,7 +11,7 @@ import sys
 
 import typer
 
-from . import audit, names, study
+from . import audit, intent, names, study
 from ..core.files import InputError
 
 # %% ../../nbs/cli/main.ipynb #0c9023ed
@@ -25,11 +25,13 @@ app = typer.Typer(
 app.command()(audit.audit)
 app.command()(study.study)
 app.command()(study.promote)
+app.add_typer(intent.app, name="intent")
 app.add_typer(names.app, name="names")
 
 
 def main() -> None:
     """Run the command line. Logs go to stderr, and a user's mistake ends in one line and exit code 1."""
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     log = logging.getLogger("crid_afri")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

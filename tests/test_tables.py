@@ -1,0 +1,58 @@
+import pandas as pd
+import pytest
+
+from crid_afri.core.files import InputError
+from crid_afri.core.tables import read_table, write_table
+
+ROWS = [["007", "call Ngozi, please", "NA"], ["008", "hmm", "Nan"]]
+SAVED = {
+    "comma.csv": 'id,text,label\n007,"call Ngozi, please",NA\n008,hmm,Nan\n',
+    "semicolon.csv": "id;text;label\n007;call Ngozi, please;NA\n008;hmm;Nan",
+    "quoted.csv": '"id";"text";"label"\n"007";"call Ngozi, please";"NA"\n"008";"hmm";"Nan"',
+    "tab.tsv": "id\ttext\tlabel\n007\tcall Ngozi, please\tNA\n008\thmm\tNan\n",
+    "windows.csv": '\ufeff ID ,Text,LABEL\r\n007,"call Ngozi, please",NA\r\n008,hmm,Nan\r\n',
+    "titled.csv": 'Week 1,,\n\nid,text,label\n007,"call Ngozi, please",NA\n,,\n\n008,hmm,Nan\n',
+    "lines.jsonl": '{"id": "007", "text": "call Ngozi, please", "label": "NA"}\n\n'
+    '{"label": "Nan", "id": "008", "text": "hmm"}\n',
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_every_way_of_saving_reads_the_same(tmp_path, name):
+    (tmp_path / name).write_bytes(SAVED[name].encode())
+    table = read_table(tmp_path / name, ["text", "label"])
+    assert [list(row) for row in zip(table["id"], table["text"], table["label"], strict=True)] == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b"text,label\n", "no rows"),
+        (b"sentence,label\nhi,a\n", "no column 'text'"),
+        (b"text,label\nhi,a\nhi, there,a\n", "row 3: has 3 cell"),
+        (b"text,label\nhi\n", "row 2: has 1 cell"),
+        (b'text,label\nhi,a\n"hi,a\nho,b\n', "row 3: .*quotation"),
+        ("text,label\ncafé,a\n".encode("cp1252"), "not UTF-8"),
+        ("text,label\nhi,a\n".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_fault_is_named(tmp_path, content, message):
+    (tmp_path / "bad.csv").write_bytes(content)
+    with pytest.raises(InputError, match=rf"bad\.csv.*{message}"):
+        read_table(tmp_path / "bad.csv", ["text", "label"])
+
+
+def test_rows_are_numbered_as_in_an_editor(tmp_path):
+    (tmp_path / "t.csv").write_text('text,label\n"two\nlines",a\nhi,\n')
+    with pytest.raises(InputError, match="row 4: 'label' is empty"):
+        read_table(tmp_path / "t.csv", ["text"]).filled("label")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "jsonl"])
+def test_what_is_written_reads_back(tmp_path, suffix):
+    frame = pd.DataFrame([*ROWS, ["=1", 'say "ọ̀"\nnow', ""]], columns=["id", "text", "label"])
+    write_table(frame, tmp_path / f"t.{suffix}")
+    assert (
+        read_table(tmp_path / f"t.{suffix}", ["text"]).frame.to_numpy().tolist() == frame.to_numpy().tolist()
+    )
