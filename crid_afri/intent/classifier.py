@@ -51,13 +51,9 @@ _TEACHER_PASSES = 3
 
 
 def most_confident(texts: Sequence[str], p: Array, share: float) -> list[Example]:
-    """The `share` of each predicted class that `p` is surest about, labelled with that class."""
-    targets, confidence = p.argmax(axis=1), p.max(axis=1)
-    kept = np.zeros(len(texts), bool)
-    for target in np.unique(targets):
-        own = targets == target
-        kept[own] = confidence[own] >= np.quantile(confidence[own], 1 - share)
-    return [Example(texts[at], int(targets[at])) for at in np.flatnonzero(kept).tolist()]
+    """The `share` of `texts` that `p` is surest about, labelled with their likeliest class."""
+    surest = np.argsort(-p.max(axis=1), kind="stable")[: math.ceil(share * len(texts))]
+    return [Example(texts[at], int(p[at].argmax())) for at in surest.tolist()]
 
 # %% ../../nbs/intent/classifier.ipynb #2d0b1408
 _PRIOR_EXAMPLES = 3
@@ -195,8 +191,7 @@ class IntentClassifier(IntentEstimator):
             "encoder": None,
         }
         weights = {"scales": self.scales_, "linear": self.linear_.weights}
-        for ngrams in self.linear_.views:
-            weights |= {f"{ngrams.view}.buckets": ngrams.buckets, f"{ngrams.view}.weights": ngrams.weights}
+        weights |= {ngrams.view: ngrams.buckets for ngrams in self.linear_.views}
         if self.encoder_:
             from crid_afri.intent.training import to_arrays
 
@@ -206,7 +201,7 @@ class IntentClassifier(IntentEstimator):
 
     def _restore(self, state: dict[str, Any], weights: dict[str, Array]) -> None:
         self.set_params(**state["parameters"])
-        views = [NGrams(v, weights.pop(f"{v}.buckets"), weights.pop(f"{v}.weights")) for v in state["views"]]
+        views = [NGrams(view, weights.pop(view)) for view in state["views"]]
         self.linear_, self.scales_ = LinearModel(views, weights.pop("linear")), weights.pop("scales")
         self.encoder_ = None
         if state["encoder"]:

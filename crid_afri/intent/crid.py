@@ -47,6 +47,7 @@ class CridSettings:
     hidden: int = 300
     heads: int = 8
     dropout: float = 0.3
+    word_dropout: float = 0.25
     training: Schedule = Schedule(3, 64, 1e-3, min_steps=60, decay=True)
 
 
@@ -87,6 +88,7 @@ class CridNetwork(nn.Module):
             else WordTable(known, settings.hidden)
         )
         self.prm = PRM(settings.phoneme_hidden) if settings.phoneme_hidden else None
+        self.drop_words = nn.Dropout1d(settings.word_dropout)
         width = self.embed.width + (self.prm.width if self.prm else 0)
         self.classify = SelfAttentive(width, intents, settings.hidden, settings.heads, settings.dropout)
 
@@ -95,7 +97,7 @@ class CridNetwork(nn.Module):
         x = self.embed(sentences) if embeddings is None else embeddings
         if self.prm:
             x = torch.cat([x, self.prm(sentences)], dim=-1)
-        logits: Tensor = self.classify(x, length_mask(list(map(len, sentences)), x.device))
+        logits: Tensor = self.classify(self.drop_words(x), length_mask(list(map(len, sentences)), x.device))
         return logits
 
 # %% ../../nbs/intent/crid.ipynb #b3859629

@@ -26,6 +26,7 @@ class ElmoSize:
     cell: int = 160
     layers: int = 1
     filters: tuple[int, ...] = ()  # how many character filters of width 1, 2, ...; none for a word table
+    table_spread: float = 0.25  # small, since a rare word keeps much of its random start
     character_width: int = 16
     highways: int = 2
     clip: float = 3.0
@@ -114,6 +115,8 @@ class Elmo(LanguageModel):
         self.tokens = (
             CharacterEncoder(size) if size.filters else nn.Embedding(len(vocabulary) + 2, size.projection)
         )
+        if isinstance(self.tokens, nn.Embedding):
+            nn.init.normal_(self.tokens.weight, std=size.table_spread)
         self.lstms = nn.ModuleList(ProjectedLstm(size) for _ in range(size.layers))
         self.dropout = nn.Dropout(size.dropout)
         classes = max(len(vocabulary), 2)

@@ -82,11 +82,10 @@ def chunks(texts: Sequence[str]) -> Iterator[Sequence[str]]:
 
 @dataclass(frozen=True)
 class NGrams:
-    """The features of one view: their buckets and weights. Column 0 takes everything else."""
+    """The features of one view, as buckets. Column 0 stands for all the others, and is always 0."""
 
     view: str
     buckets: NDArray[np.int32]
-    weights: NDArray[np.float32]
 
     @classmethod
     def fit(cls, texts: Sequence[str], view: str, limit: int) -> "NGrams":
@@ -96,8 +95,7 @@ class NGrams:
             np.add.at(counts, _buckets(chunk, view)[0], 1)
         seen = np.flatnonzero(counts[1:]) + 1
         kept = seen[np.argsort(-counts[seen], kind="stable")[:limit]]
-        weights = 1 + np.log((1 + len(texts)) / (1 + np.minimum(counts[kept], len(texts))))
-        return cls(view, np.append(0, kept).astype(np.int32), np.append(0, weights).astype(np.float32))
+        return cls(view, np.append(0, kept).astype(np.int32))
 
     @cached_property
     def _columns(self) -> NDArray[np.int32]:
@@ -109,6 +107,6 @@ class NGrams:
         """One sparse row for each text. A repeated feature has an entry for each occurrence."""
         buckets, starts = _buckets(texts, self.view)
         columns = self._columns.take(buckets)
-        values = self.weights.take(columns)
-        values /= np.repeat(np.sqrt(np.add.reduceat(values**2, starts[:-1])) + 1e-9, np.diff(starts))
+        windows = np.diff(starts)
+        values = np.repeat(windows.astype(np.float32) ** -0.5, windows) * (columns > 0)
         return sparse.csr_array((values, columns, starts.astype(np.int32)), (len(texts), len(self.buckets)))
