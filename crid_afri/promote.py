@@ -27,8 +27,14 @@ def _with_outputs(source: Path, executed: Path) -> Any:
         raise InputError(f"{executed}: ran other code than {source} now holds; run it again")
     if any(cell.metadata.get("papermill", {}).get("status") != "completed" for cell in ran):
         raise InputError(f"{executed}: did not run to its end")
-    if copy.metadata.get("papermill", {}).get("parameters", {}).get("limit"):
-        raise InputError(f"{executed}: was a quick check with 'limit', not a result")
+    if changed := set(copy.metadata.get("papermill", {}).get("parameters", {})) - {
+        "profile",
+        "out",
+        "device",
+    }:
+        raise InputError(
+            f"{executed}: ran with its own {', '.join(sorted(changed))}, which {source} would not show"
+        )
     for cell, done in zip(own, ran, strict=True):
         # What went to stderr is progress bars and logs.
         cell.outputs = [output for output in done.outputs if output.get("name") != "stderr"]

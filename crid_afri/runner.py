@@ -48,7 +48,10 @@ def _parameters(path: Path) -> tuple[set[str], bool]:
     import nbformat
     import papermill
 
-    cells = nbformat.read(path, as_version=4).cells
+    try:
+        cells = nbformat.read(path, as_version=4).cells
+    except (ValueError, nbformat.ValidationError) as error:
+        raise InputError(f"{path}: is not a notebook") from error
     tags = [cell.metadata.tags for cell in cells if "parameters" in cell.metadata.get("tags", [])]
     if not tags:
         raise InputError(f"{path}: has no cell tagged 'parameters'")

@@ -20,7 +20,7 @@ from crid_afri.intent.workflow import load_model
 
 THINGS = ["the song", "this album", "my list", "that one", "the new record", "it again"]
 TEXTS = [f"{verb} {thing}" for verb in ("add", "play", "rate") for thing in THINGS]
-HEARD = [f"{verb} {thing}" for verb in ("kite", "moon", "fish") for thing in THINGS]
+HEARD = [f"{verb} {thing}" for verb in ("goose", "jump", "fish") for thing in THINGS]
 LABELS = [label for label in ("NA", "007", "None") for _ in THINGS]
 TINY = CridSettings(
     ElmoSize(projection=16, cell=32),
@@ -167,3 +167,11 @@ def test_bad_arguments_are_named(arguments, message):
 def test_an_unfitted_model_says_so():
     with pytest.raises(NotFittedError):
         IntentClassifier().predict(["play"])
+
+
+def test_weights_of_another_model_are_refused(tmp_path):
+    IntentClassifier(None).fit(TEXTS, LABELS).save(tmp_path / "three")
+    IntentClassifier(None).fit(["play jazz", "any rain"], ["a", "b"]).save(tmp_path / "two")
+    shutil.copy(tmp_path / "two/weights.safetensors", tmp_path / "three")
+    with pytest.raises(InputError, match="do not match"):
+        load_model(tmp_path / "three")

@@ -31,6 +31,8 @@ def test_every_way_of_saving_reads_the_same(tmp_path, name):
         (b"text,label\n", "no rows"),
         (b"sentence,label\nhi,a\n", "no column 'text'"),
         (b"text,label\nhi,a\nhi, there,a\n", "row 3: has 3 cell"),
+        (b"utterance,kind\ncall mum,call\ntext,label\nhi,a\n", "no column 'text', 'label'"),
+        (b'text\tlabel\n"hi\ta\nthe 12"\tb\n', "row 2: a quoted cell runs over"),
         (b"text,label\nhi\n", "row 2: has 1 cell"),
         (b'text,label\nhi,a\n"hi,a\nho,b\n', "row 3: .*quotation"),
         ("text,label\ncafé,a\n".encode("cp1252"), "not UTF-8"),
@@ -56,3 +58,9 @@ def test_what_is_written_reads_back(tmp_path, suffix):
     assert (
         read_table(tmp_path / f"t.{suffix}", ["text"]).frame.to_numpy().tolist() == frame.to_numpy().tolist()
     )
+
+
+@pytest.mark.parametrize("cell", ["one\rtwo", "long " * 30_000])
+def test_awkward_cells_read_back(tmp_path, cell):
+    write_table(pd.DataFrame({"text": [cell]}), tmp_path / "t.csv")
+    assert read_table(tmp_path / "t.csv", ["text"])["text"].tolist() == [cell]

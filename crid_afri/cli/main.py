@@ -37,5 +37,5 @@ def main() -> None:
     log.setLevel(logging.INFO)
     try:
         app()
-    except (InputError, OSError) as error:
+    except (InputError, OSError, UnicodeEncodeError) as error:
         sys.exit(f"error: {' '.join(str(error).splitlines())}")

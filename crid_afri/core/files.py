@@ -48,6 +48,6 @@ def check_output_folder(out: StrPath, own_files: Iterable[str]) -> None:
     path = Path(out)
     if path.is_file():
         raise InputError(f"{out}: is a file; give a folder name for the output")
-    found = {entry.name for entry in path.iterdir()} if path.exists() else set()
+    found = {entry.name for entry in path.iterdir()} - {".DS_Store"} if path.exists() else set()
     if found and found != set(own_files):
         raise InputError(f"{out}: holds files that this command did not write; choose a new or empty folder")

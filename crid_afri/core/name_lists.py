@@ -7,6 +7,7 @@ __all__ = ['log', 'MAX_NAMES', 'MAX_NAME_CHARACTERS', 'read_names']
 
 # %% ../../nbs/core/name_lists.ipynb #a9f77843
 import logging
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -21,11 +22,13 @@ from .text import normalise
 log = logging.getLogger(__name__)
 
 
-def _cuts(path: Path, delimiter: str) -> int:
+def _cuts(path: Path, delimiter: str) -> tuple[int, int]:
+    """How many of the first rows have the commonest width above 1, and that width."""
     try:
-        return sum(len(cells[1:]) for _, cells in islice(read_rows(path, delimiter), HEADER_WITHIN_ROWS))
+        widths = Counter(len(cells) for _, cells in islice(read_rows(path, delimiter), HEADER_WITHIN_ROWS))
     except InputError:  # if no delimiter can parse the file, reading it in full says why
-        return -1
+        return -1, 0
+    return max(((rows, width) for width, rows in widths.items() if width > 1), default=(0, 0))
 
 
 def _filled_rows(path: Path) -> list[Row]:
@@ -33,7 +36,10 @@ def _filled_rows(path: Path) -> list[Row]:
     return [(number, cells) for number, cells in read_rows(path, delimiter) if any(map(str.strip, cells))]
 
 # %% ../../nbs/core/name_lists.ipynb #c3ab56d0
-_NAME_HEADING = regex.compile(r"(?:^|\s)(?:first|last|full|given|family|middle|sur|fore)?names?(?:\s|$)")
+_NAME = r"(?:(?:first|last|full|given|family|middle|sur|fore) ?)?names?"
+_PLAIN_HEADING = regex.compile(_NAME)
+_NAME_HEADING = regex.compile(rf"(?:\S+ ){{0,3}}{_NAME}(?: \S+){{0,2}}")
+_NOT_NAMES = regex.compile("(?:meaning|translation|pronunciation|gender|sex|note|comment|origin|id)s?")
 _LANGUAGE = regex.compile(
     "afrikaans|akan|amharic|arabic|bemba|chichewa|edo|efik|english|ewe|french|fula|fulani|hausa|ibibio|ibo|igbo"
     "|ijaw|isixhosa|isizulu|kanuri|kikuyu|kinyarwanda|kiswahili|lingala|luganda|luhya|luo|ndebele|oromo|sesotho"
@@ -44,18 +50,14 @@ _LANGUAGE = regex.compile(
 def _header(rows: Sequence[Row]) -> tuple[int, list[int]] | None:
     """The position of the header among `rows` and the columns that hold names, if there is a header."""
     top = [[normalise(cell) for cell in cells] for _, cells in rows[:HEADER_WITHIN_ROWS]]
-    widths = [sum(map(bool, cells)) for cells in top]
-    named = [[at for at, cell in enumerate(cells) if _NAME_HEADING.search(cell)] for cells in top]
-    widest = widths.index(max(widths))
-    languages = sum(bool(_LANGUAGE.fullmatch(cell)) for cell in top[widest])
-    if not named[widest] and languages and 2 * languages >= widths[widest]:
-        return widest, list(range(len(top[widest])))
-    # A title can have the word "names" too, but the header is wider or plainer.
-    at = max(range(len(top)), key=lambda at: (bool(named[at]), widths[at], "name" in top[at]))
-    if not named[at]:
-        return None
-    is_title = widths[at] == 1 < widths[widest] and named[at] == [0]
-    return at, list(range(len(top[widest]))) if is_title else named[at]
+    first_wide = next((at for at, cells in enumerate(top) if any(cells[1:])), None)
+    plain = [at for at, cells in enumerate(top[:first_wide]) if _PLAIN_HEADING.fullmatch(cells[0])]
+    at = plain[0] if plain else first_wide or 0
+    named = {k for k, cell in enumerate(top[at]) if _NAME_HEADING.fullmatch(cell)}
+    languages = {k for k, cell in enumerate(top[at]) if _LANGUAGE.fullmatch(cell)}
+    if not named and 2 * len(languages) >= sum(map(bool, top[at])) > 0:
+        return at, [k for k, cell in enumerate(top[at]) if cell and not _NOT_NAMES.fullmatch(cell)]
+    return (at, sorted(named | languages)) if named else None
 
 # %% ../../nbs/core/name_lists.ipynb #c8cb95f5
 MAX_NAMES = 1_000_000
@@ -78,22 +80,24 @@ def _cells(path: Path, columns: Sequence[str]) -> Iterator[tuple[object, str]]:
         return
     at, kept = header
     number, headings = rows[at]
-    log.info(
-        "%s: names are below row %d, under %s", path, number, [headings[k] for k in kept if k < len(headings)]
-    )
+    log.info("%s: names are below row %d, under %s", path, number, [headings[k] for k in kept])
+    if at:
+        log.info("%s: skipped %d title row(s) above that", path, at)
     for number, cells in rows[at + 1 :]:
         yield from ((number, cells[k]) for k in kept if k < len(cells))
 
 
 def read_names(path: StrPath, columns: Sequence[str] = ()) -> list[str]:
     """The names in a text, CSV, TSV, xlsx or JSON-lines file, from `columns` if they are given."""
-    names, letterless = [], 0
+    names, letterless, headings = [], 0, 0
     for row, cell in _cells(Path(path), columns):
         if len(cell.strip()) > MAX_NAME_CHARACTERS:
             raise InputError(
                 f"{path}, row {row}: '{cell[:20]}...' is too long for a name (over {MAX_NAME_CHARACTERS})"
             )
-        if any(map(str.isalpha, cell)):
+        if "name" in cell.lower() and _NAME_HEADING.fullmatch(normalise(cell)):
+            headings += 1
+        elif any(map(str.isalpha, cell)):
             names.append(cell)
         elif cell.strip():
             letterless += 1
@@ -101,6 +105,8 @@ def read_names(path: StrPath, columns: Sequence[str] = ()) -> list[str]:
             raise InputError(f"{path}, row {row}: the list has more than {MAX_NAMES:,} names")
     if letterless:
         log.info("%s: skipped %d cell(s) without a letter", path, letterless)
+    if headings:
+        log.info("%s: skipped %d cell(s) that head a part of the list", path, headings)
     if not names:
         raise InputError(f"{path}: has no names")
     return names

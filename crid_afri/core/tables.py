@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 from zipfile import BadZipFile
 
 import pandas as pd
@@ -41,10 +41,13 @@ def read_lines(path: StrPath) -> Iterator[str]:
 
 
 def _delimited_rows(path: Path, delimiter: str) -> Iterator[Row]:
+    csv.field_size_limit(2**31 - 1)
     reader = csv.reader(read_lines(path), delimiter=delimiter, strict=True)
     start = 1
     try:
         for cells in reader:
+            if reader.line_num > start and delimiter == "\t" and any("\t" in cell for cell in cells):
+                raise csv.Error("a quoted cell runs over tabs and lines")
             yield start, cells
             start = reader.line_num + 1
     except csv.Error as error:
@@ -152,14 +155,16 @@ def _find_header(path: Path, required: Sequence[str]) -> tuple[list[str], Iterat
     faults: list[InputError] = []
     # One column fits any delimiter. In a .tsv or .txt file its commas are then part of the text.
     for delimiter in reversed(DELIMITERS) if path.suffix.lower() in (".tsv", ".txt") else DELIMITERS:
-        rows = read_rows(path, delimiter)
+        rows, widest = read_rows(path, delimiter), 0  # a title is narrower than the header
         try:
             for above, (number, cells) in enumerate(islice(rows, HEADER_WITHIN_ROWS)):
-                if wanted <= set(map(_key, cells)):
+                if wanted <= set(map(_key, cells)) and widest < max(2, len(cells)):
                     if above:
                         log.info("%s: skipped %d row(s) above the header in row %d", path, above, number)
                     return cells, rows
-                seen.append(cells)
+                if widest < max(2, len(cells)):
+                    seen.append(cells)
+                widest = max(widest, sum(map(bool, cells)))
         except InputError as fault:  # quotes that one delimiter cannot parse may suit the next
             faults.append(fault)
     if faults and not seen:
@@ -216,16 +221,26 @@ def _write_sheet(frame: pd.DataFrame, path: Path) -> None:
                     cell.data_type = "s"
 
 
+def _write_delimited(frame: pd.DataFrame, file: Path | TextIO, delimiter: str) -> None:
+    # A carriage return inside a cell is only quoted when it is also part of the line ending.
+    has_return = any(isinstance(cell, str) and "\r" in cell for cell in frame.to_numpy().flat)
+    frame.to_csv(file, index=False, sep=delimiter, lineterminator="\r\n" if has_return else "\n")
+
+
 def write_table(frame: pd.DataFrame, out: StrPath | None = None) -> None:
     """Write `frame` without its index: atomically to `out`, or as CSV to standard output."""
     if out is None:
-        frame.to_csv(sys.stdout, index=False, lineterminator="\n")
+        _write_delimited(frame, sys.stdout, ",")
         return
     suffix = Path(out).suffix.lower()
     with atomic_write(out) as draft:
         if suffix == ".xlsx":
             _write_sheet(frame, draft)
         elif suffix in JSON_LINES:
+            if frame.columns.has_duplicates:
+                raise InputError(
+                    f"{out}: JSON cannot hold two columns of one name, as in {list(frame.columns)}"
+                )
             frame.to_json(draft, orient="records", lines=True, force_ascii=False)
         else:
-            frame.to_csv(draft, index=False, sep="\t" if suffix == ".tsv" else ",", lineterminator="\n")
+            _write_delimited(frame, draft, "\t" if suffix == ".tsv" else ",")

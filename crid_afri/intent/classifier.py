@@ -51,9 +51,14 @@ _TEACHER_PASSES = 3
 
 
 def most_confident(texts: Sequence[str], p: Array, share: float) -> list[Example]:
-    """The `share` of `texts` that `p` is surest about, labelled with their likeliest class."""
-    surest = np.argsort(-p.max(axis=1), kind="stable")[: math.ceil(share * len(texts))]
-    return [Example(texts[at], int(p[at].argmax())) for at in surest.tolist()]
+    """The `share` of `texts` that each copy is surest about, from (text, copy, class) probabilities."""
+    count = math.ceil(share * len(texts))
+    first, second = (
+        {(at, int(own[at].argmax())) for at in np.argsort(-own.max(axis=1), kind="stable")[:count].tolist()}
+        for own in p.swapaxes(0, 1)
+    )
+    by_fold = {COPIES: first & second, 1: first - second, 0: second - first}
+    return [Example(texts[at], target, fold) for fold, own in by_fold.items() for at, target in sorted(own)]
 
 # %% ../../nbs/intent/classifier.ipynb #2d0b1408
 _PRIOR_EXAMPLES = 3
@@ -74,7 +79,12 @@ def fit_scales(logits: Array, targets: Array, independent: int) -> Array:
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _MIN_EXAMPLES_A_PASS = 2000
 _ENCODER_ASR_TEXTS, _MAX_NOISY_COPIES = 8000, 10
-_MIN_CALIBRATION_TEXTS, _MAX_CALIBRATION_TEXTS = 200, 4000
+_FEW_TO_CALIBRATE, _MIN_CALIBRATION_TEXTS, _MAX_CALIBRATION_TEXTS = 30, 200, 4000
+
+
+def _repeated(examples: list[Example], most: int = _MIN_EXAMPLES_A_PASS) -> list[Example]:
+    """A few examples repeated until they fill a pass, but at most `most` times."""
+    return examples * min(most, math.ceil(_MIN_EXAMPLES_A_PASS / max(len(examples), 1)))
 
 
 class IntentClassifier(IntentEstimator):
@@ -136,15 +146,15 @@ class IntentClassifier(IntentEstimator):
             return [Example(channel(examples[at].text), *examples[at][1:]) for at in order]
 
         def draw() -> list[Example]:
-            repeats = math.ceil(_MIN_EXAMPLES_A_PASS / len(manual))
-            return (manual + heard + guessed) * repeats + misheard(manual * repeats, len(manual) * repeats)
+            often = _repeated(manual)
+            return often + misheard(often, len(often)) + _repeated(heard + guessed, len(often) // len(manual))
 
         guessed: list[Example] = []
         if texts := [spell_numbers(text) for text in data.unlabelled]:
             for share in _SHARES_KEPT:
                 teacher = LinearModel.fit(draw, classes, rng, views, _TEACHER_PASSES)
-                guessed = most_confident(texts, softmax(teacher.logits(texts).mean(axis=1), axis=1), share)
-            log.info("self-training kept the surest %d of %d unlabelled texts", len(guessed), len(texts))
+                guessed = most_confident(texts, softmax(teacher.logits(texts), axis=2), share)
+            log.info("self-training used the surest %.0f%% of %d unlabelled texts", 100 * share, len(texts))
 
         self.linear_, self.encoder_ = LinearModel.fit(draw, classes, rng, views), pretrained
         if pretrained:
@@ -168,6 +178,8 @@ class IntentClassifier(IntentEstimator):
         return [self.linear_, self.encoder_] if self.encoder_ else [self.linear_]
 
     def _calibrate(self, hidden: list[Example], independent: int) -> None:
+        if independent < _FEW_TO_CALIBRATE:
+            log.warning("confidence is only a rough guide: %d held-out row(s) calibrated it", independent)
         self.scales_ = np.full(len(self._models), 1 / len(self._models))
         if hidden:
             texts, targets, folds = zip(*hidden, strict=True)

@@ -12,7 +12,7 @@ from itertools import zip_longest
 
 from rapidfuzz.distance import Levenshtein
 
-from ..core.text import words
+from ..core.text import utterance
 
 # %% ../../nbs/intent/confusions.ipynb #56683111
 Sentence = Sequence[str]
@@ -62,4 +62,4 @@ class ConfusedPair:
 
 def med_pair(manual: str, asr: str) -> ConfusedPair:
     """The confusions between a manual transcript and a recogniser's."""
-    return ConfusedPair.from_columns(align(words(manual), words(asr)))
+    return ConfusedPair.from_columns(align(utterance(manual).split(), utterance(asr).split()))

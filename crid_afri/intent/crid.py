@@ -113,7 +113,7 @@ def _calibration_pairs(data: TrainingText, networks: Iterable[Network]) -> list[
     pairs += [pair for network in networks for pair in network.pairs()]
     with_pair = {row for _, row in data.paired}
     alone = [text for row, (text, _) in enumerate(data.manual) if row not in with_pair]
-    alone += [text for text, _ in data.labelled] + data.unlabelled
+    alone += data.unlabelled
     return pairs + [ConfusedPair(tuple(text.split())) for text in alone]
 
 
@@ -145,7 +145,13 @@ class CridClassifier(IntentEstimator):
         networks: Iterable[Network] = (),
     ) -> Self:
         """Calibrate on all the text, then learn intents from the manual text `X` alone."""
-        data = training_text(X, y, paired, labelled, unlabelled)
+        heard = [
+            text
+            for texts in (labelled[0] if labelled else None, unlabelled)
+            if texts is not None
+            for text in texts
+        ]
+        data = training_text(X, y, paired, unlabelled=heard)
         sentences = [_sentence(text) for text, _ in data.manual]
         pairs = _calibration_pairs(data, networks) if self.settings.elmo else []
         self.vocabulary_ = vocabulary(
@@ -170,6 +176,7 @@ class CridClassifier(IntentEstimator):
             train(network, loss_of, list(map(len, sentences)), self.settings.training, "learning intents")
         self.network_ = network
         self._remember(data)
+        self.words_.update(self.vocabulary_[1:])
         return self
 
     @torch.inference_mode()

@@ -8,7 +8,6 @@ __all__ = ['Array', 'FORMAT_VERSION', 'MODEL_FILES', 'DESCRIPTION', 'WEIGHTS', '
 
 # %% ../../nbs/intent/estimator.ipynb #f72dfad6
 import json
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -23,11 +22,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..core.files import InputError, StrPath, atomic_write, check_output_folder
-from ..core.text import UNKNOWN, normalise
+from ..core.text import UNKNOWN, utterance
 
 # %% ../../nbs/intent/estimator.ipynb #8d624ec3
 Array = NDArray[Any]
-_SPLIT_CLITIC = re.compile(r"\s+('(?:s|d|m|t|re|ve|ll))\b")  # some recognisers write "i 'd"
 
 
 def _normalised(texts: Iterable[str], name: str) -> list[str]:
@@ -37,7 +35,7 @@ def _normalised(texts: Iterable[str], name: str) -> list[str]:
     for row, text in enumerate(texts):
         if not isinstance(text, str):
             raise InputError(f"{name}[{row}] is {text!r}, not a string")
-        found.append(normalise(_SPLIT_CLITIC.sub(r"\1", text) if " '" in text else text))
+        found.append(utterance(text))
     return found
 
 
@@ -190,6 +188,10 @@ class IntentEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc
         try:
             model.classes_, model.words_ = np.array(description["classes"]), set(description["words"])
             model._restore(description, safetensors.numpy.load_file(Path(folder, WEIGHTS)))
-        except (SafetensorError, OSError, KeyError, TypeError, RuntimeError) as error:
+            if model._probabilities(["a"]).shape != (1, len(model.classes_)):
+                raise ValueError("its weights and its classes do not match")
+        except InputError:
+            raise
+        except (SafetensorError, OSError, LookupError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"{folder}: the saved model is damaged ({error!r})") from error
         return model

@@ -37,7 +37,7 @@ class Schedule:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed torch for the block, and give the caller's random state back afterwards."""
-    with torch.random.fork_rng():
+    with torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []):
         torch.manual_seed(seed)
         yield
 
