@@ -126,8 +126,11 @@ def test_labelled_asr_text_is_learnt_and_may_bring_an_intent():
 
 def test_self_training_learns_words_that_only_unlabelled_text_has():
     unlabelled = [f"{said} {heard.split()[0]}" for said, heard in zip(TEXTS, HEARD, strict=True)]
-    assert IntentClassifier(None).fit(TEXTS, LABELS).score(HEARD, LABELS) < 0.7
-    assert IntentClassifier(None).fit(TEXTS, LABELS, unlabelled=unlabelled).score(HEARD, LABELS) > 0.9
+    new = ["goose", "jump", "fish"]
+    assert IntentClassifier(None).fit(TEXTS, LABELS).predict_proba(new).max() < 0.5
+    model = IntentClassifier(None).fit(TEXTS, LABELS, unlabelled=unlabelled)
+    assert model.predict(new).tolist() == ["NA", "007", "None"]
+    assert model.predict_proba(new).max(axis=1).min() > 0.8
 
 
 def test_crid_learns_confusions_from_networks():
