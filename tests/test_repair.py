@@ -15,6 +15,7 @@ from crid_afri.names.lexicon import Lexicon
 from crid_afri.names.recall import NameFinder
 from crid_afri.names.repair import Repairer, fitted_model
 from crid_afri.names.repair_scores import tally, wikitext_sentences, without_entities
+from crid_afri.names.search import encode_forms, log_match
 
 NAMES = ["Chibudom", "Folake", "Adébáyọ̀", "Ngozi Okonjo-Iweala", "Dar es Salaam", "Will", "May", "Go"]
 NAMES = [unicodedata.normalize("NFC", name) for name in NAMES]
@@ -65,6 +66,10 @@ def test_misheard_names_are_repaired(heard, expected):
 def test_correct_text_is_left_alone(text):
     result = repairer().repair(text)
     assert (result.text, result.edits) == (text, ())
+
+
+def test_english_words_that_only_sound_like_a_name_are_repaired():
+    assert Repairer(["Dosu", *NAMES]).repair("please ask dough sue to call").text == "please ask Dosu to call"
 
 
 def test_a_span_does_not_cross_punctuation():
@@ -185,6 +190,13 @@ def test_the_channel_sums_every_path_and_em_counts_every_symbol(pairs):
     counts = expected_counts(channel, said, heard)
     assert counts.S.sum() + counts.D.sum() == pytest.approx(sum(map(len, said)))
     assert counts.S.sum() + counts.I.sum() == pytest.approx(sum(map(len, heard)))
+
+
+@given(st.tuples(SOUND_STRINGS, SOUND_STRINGS), st.tuples(SOUND_STRINGS, SOUND_STRINGS))
+def test_the_match_gives_each_channel_an_even_chance(said, heard):
+    channels = fitted_model().channels
+    expected = np.log(np.mean(list(map(every_path, channels, said, heard))))
+    assert log_match(channels, encode_forms([said]), encode_forms([heard])) == pytest.approx([expected])
 
 
 def test_a_channel_packed_whole_comes_back_whole():

@@ -69,11 +69,11 @@ def encode_forms(forms: Sequence[tuple[str, str]]) -> list[Coded]:
 
 def log_match(channels: Channels, said: Iterable[Coded], heard: Iterable[Coded]) -> Floats:
     """The match of each pair of rows, given both forms of each side."""
-    scores = [channel.log_probability(x, y) for channel, x, y in zip(channels, said, heard, strict=True)]
-    mean: Floats = np.mean(scores, axis=0)
-    return mean
+    letters, sounds = (c.log_probability(x, y) for c, x, y in zip(channels, said, heard, strict=True))
+    match: Floats = np.logaddexp(letters, sounds) - np.log(2)
+    return match
 
-# %% ../../nbs/names/search.ipynb #d82c0529
+# %% ../../nbs/names/search.ipynb #ece99f3e
 NEIGHBOURS = 5
 _MAX_MARGIN = 12
 _NO_NAME = -1
