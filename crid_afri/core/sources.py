@@ -9,7 +9,6 @@ __all__ = ['SPOKENVEC', 'PHONEME_BERT', 'NAMES_DATABASE', 'AFRISPEECH', 'AFRISPE
 from .downloads import Source
 
 # %% ../../nbs/core/sources.ipynb #f30ad1d7
-# ruff: noqa: E501
 SPOKENVEC = Source(
     "MiuLab/SpokenVec",
     "b35620f0151d1184bd305cb0cfba0395a688c930",

@@ -8,7 +8,6 @@ __all__ = ['MARGIN', 'DISTANCES', 'confusion_loss']
 # %% ../../nbs/intent/losses.ipynb #007cddb9
 from collections.abc import Callable
 
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
