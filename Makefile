@@ -8,7 +8,7 @@ study: setup
 	.venv/bin/crid-afri study --profile $(PROFILE) $(ARGS)
 
 test: lint
-	.venv/bin/nbdev-test --n-workers 2
+	OMP_NUM_THREADS=1 .venv/bin/nbdev-test --n-workers 2
 	.venv/bin/pytest
 
 lint: setup
