@@ -12,7 +12,9 @@ setup(
     version=settings["version"],
     description=settings["description"],
     install_requires=settings["requirements"].split(),
-    extras_require={extra: settings[f"{extra}_requirements"].split() for extra in ("study", "dev")},
+    extras_require={
+        extra: settings[f"{extra}_requirements"].split() for extra in ("synthesis", "study", "dev")
+    },
     # The study notebooks ship in the wheel, so that `crid-afri study` runs outside a checkout.
     packages=[*find_packages(include=["crid_afri*"]), "crid_afri_study"],
     package_dir={"crid_afri_study": "nbs/study"},
