@@ -25,7 +25,7 @@ setup: .venv/installed
 
 .venv/installed: settings.ini setup.py pyproject.toml constraints.txt
 	test -d .venv || $(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --constraint constraints.txt --editable ".[study,dev]"
+	.venv/bin/pip install --quiet --constraint constraints.txt --editable ".[synthesis,study,dev]"
 	touch $@
 
 # Pins what is installed now. CUDA's packages are left to torch, which pins them itself.
