@@ -1,4 +1,4 @@
-PROFILE ?= cpu
+PROFILE ?= sample
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
@@ -9,7 +9,7 @@ study: setup
 
 test: lint
 	OMP_NUM_THREADS=1 .venv/bin/nbdev-test --n-workers 2
-	.venv/bin/pytest
+	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2
 
 lint: setup
 	.venv/bin/ruff check
