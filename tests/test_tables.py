@@ -1,5 +1,8 @@
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from openpyxl import Workbook
 
 from crid_afri.core.files import InputError
 from crid_afri.core.tables import read_table, write_table
@@ -64,3 +67,65 @@ def test_what_is_written_reads_back(tmp_path, suffix):
 def test_awkward_cells_read_back(tmp_path, cell):
     write_table(pd.DataFrame({"text": [cell]}), tmp_path / "t.csv")
     assert read_table(tmp_path / "t.csv", ["text"])["text"].tolist() == [cell]
+
+
+CELLS = st.text(st.sampled_from('aọ0 ,;\t"\n\r='), max_size=6)
+
+
+@given(st.lists(st.tuples(CELLS.filter(str.strip), CELLS), min_size=1, max_size=4))
+def test_any_cells_read_back(tmp_path_factory, rows):
+    for name in ("t.csv", "t.jsonl"):
+        path = tmp_path_factory.getbasetemp() / name
+        write_table(pd.DataFrame(rows, columns=["text", "note"]), path)
+        assert list(read_table(path, ["text"]).frame.itertuples(index=False, name=None)) == rows
+
+
+def workbook(path, **sheets):
+    book = Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return book
+
+
+def test_the_sheet_with_the_columns_is_read_unless_two_have_them(tmp_path):
+    path, data = tmp_path / "t.xlsx", [["text"], ["hi"]]
+    workbook(path, notes=[["Read me"], ["one"], ["two"]], data=data)
+    assert read_table(path, ["text"])["text"].tolist() == ["hi"]
+    workbook(path, march=data, april=data)
+    with pytest.raises(InputError, match=r"several sheets with data \(march, april\)"):
+        read_table(path, ["text"])
+
+
+def test_a_number_keeps_the_leading_zeros_that_the_sheet_shows(tmp_path):
+    book = workbook(tmp_path / "t.xlsx", data=[["id", "age"], [7, 7]])
+    book["data"]["A2"].number_format = "000"
+    book.save(tmp_path / "t.xlsx")
+    assert read_table(tmp_path / "t.xlsx", ["id"]).frame.to_numpy().tolist() == [["007", "7"]]
+
+
+def test_a_space_in_a_header_stands_for_an_underscore(tmp_path):
+    (tmp_path / "t.csv").write_text("Speaker ID,text\n007,hi\n")
+    assert read_table(tmp_path / "t.csv", ["speaker_id"])["speaker_id"].tolist() == ["007"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.xls", b"\xd0\xcf", ".xls files are not read"),
+        ("t.xlsx", b"PK\x03\x04", "not a readable xlsx workbook"),
+        ("t.json", b'[{"text": "hi"}]', "one object a line"),
+    ],
+)
+def test_another_format_is_named(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        read_table(tmp_path / name, ["text"])
+
+
+def test_a_cell_that_a_sheet_would_cut_is_refused(tmp_path):
+    with pytest.raises(InputError, match="32,767 characters a cell"):
+        write_table(pd.DataFrame({"text": ["a" * 40_000]}), tmp_path / "t.xlsx")
+    assert not list(tmp_path.iterdir())

@@ -14,6 +14,7 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn import functional as F
+from tqdm import tqdm
 from transformers import AutoConfig, AutoModel
 
 from ..core.hardware import pick_device
@@ -133,6 +134,7 @@ class EncoderModel(nn.Module):
         """Scores of shape (text, copy, class)."""
         tokens = self._tokens(texts)
         scores = np.empty((len(texts), COPIES, self.classes), np.float32)
-        for rows in length_batches(list(map(len, tokens)), _BATCH):
+        batches = length_batches(list(map(len, tokens)), _BATCH)
+        for rows in tqdm(batches, "encoder", unit="batch", delay=2, leave=False, disable=None):
             scores[rows] = self._read(*self._encode([tokens[row] for row in rows])).cpu().numpy()
         return scores

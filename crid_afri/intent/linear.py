@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
-from tqdm import trange
+from tqdm import tqdm, trange
 
 from .estimator import Array
 from .ngrams import CHUNK_TEXTS, PATTERNS, NGrams, chunks
@@ -104,7 +104,8 @@ class LinearModel:
     def logits(self, texts: Sequence[str]) -> Array:
         """Scores of shape (text, copy, class)."""
         flat = self.weights.reshape(len(self.weights), -1)
-        scores = np.concatenate([self._features(chunk) @ flat for chunk in chunks(texts)])
+        parts = tqdm(list(chunks(texts)), "n-grams", unit="chunk", delay=2, leave=False, disable=None)
+        scores = np.concatenate([self._features(chunk) @ flat for chunk in parts])
         return scores.reshape(len(texts), *self.weights.shape[1:])
 
     def merged(self) -> "LinearModel":

@@ -7,6 +7,7 @@ __all__ = ['log', 'METHODS', 'read_training', 'train_model', 'load_model', 'pred
 
 # %% ../../nbs/intent/workflow.ipynb #127048ee
 import logging
+import unicodedata
 from collections.abc import Iterable
 from importlib import import_module
 from typing import Any
@@ -17,11 +18,23 @@ import pandas as pd
 from ..core.files import InputError, StrPath, check_output_folder
 from ..core.stats import classification_scores
 from ..core.tables import Table, read_table
-from .estimator import MODEL_FILES, IntentEstimator, read_description
+from ..core.text import normalise
+from crid_afri.intent.estimator import (
+    MAX_UTTERANCE_CHARACTERS,
+    MODEL_FILES,
+    IntentEstimator,
+    read_description,
+)
 from .networks import Network, nbest_lists
 
 # %% ../../nbs/intent/workflow.ipynb #ab620d20
 log = logging.getLogger(__name__)
+
+
+def _read_utterances(path: StrPath, required: list[str], optional: list[str] | None = None) -> Table:
+    table = read_table(path, ["text", *required], optional)
+    table.check_length("text", MAX_UTTERANCE_CHARACTERS)
+    return table
 
 
 def _pair(labelled: Table, asr: Table) -> list[list[str]]:
@@ -30,14 +43,14 @@ def _pair(labelled: Table, asr: Table) -> list[list[str]]:
         row = ids.index[ids.duplicated()][0]
         raise labelled.error(row, f"id '{ids[row]}' occurs twice, so ASR text cannot be paired with it")
     asr_ids = asr.filled("id")
-    expected = asr_ids.map(dict(zip(ids, labelled.filled("label"), strict=True)))
+    expected = asr_ids.map(dict(zip(ids, labelled.labels("label"), strict=True)))
     if expected.isna().any():
         row = expected.index[expected.isna()][0]
         raise asr.error(
             row, f"id '{asr_ids[row]}' is not in {labelled.path}; drop the id column if they do not pair"
         )
     if "label" in asr:
-        own = asr["label"].str.strip()
+        own = asr.labels("label", may_be_empty=True)
         if len(clashes := own.index[(own != "") & (own != expected)]):
             row = clashes[0]
             raise asr.error(
@@ -49,20 +62,23 @@ def _pair(labelled: Table, asr: Table) -> list[list[str]]:
 
 def read_training(labelled: StrPath, asr: StrPath | None = None) -> dict[str, Any]:
     """The arguments of a classifier's `fit`, from a labelled table and an optional ASR table."""
-    table = read_table(labelled, ["text", "label"], ["id"])
-    labels = table.filled("label")
+    table = _read_utterances(labelled, ["label"], ["id"])
+    labels = table.labels("label")
     if labels.nunique() < 2:
         raise InputError(
             f"{labelled}: every row has the label '{labels.iloc[0]}'; training needs at least two intents"
         )
+    spellings = labels.drop_duplicates()
+    if len(alike := spellings[spellings.map(normalise).duplicated(keep=False)]):
+        log.warning("%s: these labels look alike, and are separate intents: %s", labelled, sorted(alike))
     arguments: dict[str, Any] = {"X": table.filled("text").tolist(), "y": labels.tolist()}
     if asr is None:
         return arguments
-    heard = read_table(asr, ["text"], ["id", "label"])
+    heard = _read_utterances(asr, [], ["id", "label"])
     if "id" in table and "id" in heard:
         kind, arguments["paired"] = "paired by id", _pair(table, heard)
     elif "label" in heard:
-        kind, arguments["labelled"] = "labelled", (heard["text"].tolist(), heard.filled("label").tolist())
+        kind, arguments["labelled"] = "labelled", (heard["text"].tolist(), heard.labels("label").tolist())
     else:
         kind, arguments["unlabelled"] = "unlabelled", heard["text"].tolist()
     log.info("%s: %d rows of ASR text, %s", asr, len(heard), kind)
@@ -115,22 +131,27 @@ def _answers(model: IntentEstimator, table: Table, nbest: bool) -> tuple[Any, An
 
 def predict_table(model: IntentEstimator, path: StrPath, nbest: bool = False) -> pd.DataFrame:
     """Every row and column of a table with `text`, followed by `intent` and `confidence`."""
-    table = read_table(path, ["text"])
+    table = _read_utterances(path, [])
     table.check_free("intent", "confidence")
     intents, confidence = _answers(model, table, nbest)
     return table.with_columns(intent=intents, confidence=confidence.round(4))
 
 
+def _as_labels(classes: Iterable[Any]) -> list[str]:
+    """A model's classes, which may be numbers, as `Table.labels` would read them."""
+    return [unicodedata.normalize("NFC", str(label)) for label in classes]
+
+
 def evaluate_table(model: IntentEstimator, path: StrPath, nbest: bool = False) -> dict[str, float]:
     """Accuracy and macro-F1 as fractions, and the number of utterances, on a table with text and label."""
-    table = read_table(path, ["text", "label"], ["id"])
-    labels = table.filled("label")
+    table = _read_utterances(path, ["label"], ["id"])
+    labels = table.labels("label")
     utterances = table.filled("id") if nbest else labels.index.to_series()
     if len(clashes := labels.index[labels != labels.groupby(utterances).transform("first")]):
         raise table.error(clashes[0], "its label differs from that of an earlier row with the same id")
     first = ~utterances.duplicated().to_numpy()
-    truth, intents = labels[first].tolist(), _answers(model, table, nbest)[0][first].astype(str).tolist()
-    if unknown := int(np.isin(truth, model.classes_.astype(str), invert=True).sum()):
+    truth, intents = labels[first].tolist(), _as_labels(_answers(model, table, nbest)[0][first])
+    if unknown := int(np.isin(truth, _as_labels(model.classes_), invert=True).sum()):
         log.warning(
             "%s: %d row(s) have a label that the model never learnt, and count as errors", path, unknown
         )

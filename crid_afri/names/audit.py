@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
 from ..core.bootstrap import RESAMPLES, pooled_rates
 from ..core.files import InputError, StrPath
@@ -73,7 +74,7 @@ def _terms(counted: Tally, subset: Subset, rows: Rows) -> tuple[Rows, Rows]:
 
 
 def _scores(counted: Tally, resamples: int, seed: int) -> Iterator[dict[str, Any]]:
-    for subset, rows in counted.subsets.items():
+    for subset, rows in tqdm(counted.subsets.items(), "intervals", delay=2, leave=False, disable=None):
         counts, units = counted.counts[subset.names], counted.units[rows]
         record: dict[str, Any] = {"subset": subset.label, "n": len(rows)}
         if "speaker" in counted.clips:
@@ -117,7 +118,7 @@ def _comparisons(tallies: dict[str, Tally], resamples: int, seed: int) -> Iterat
     later, earlier = np.tril_indices(len(systems), -1)
     metrics = _rate_names(counted[lead])
     columns = np.arange(len(systems) * len(metrics)).reshape(len(systems), -1)
-    for subset, rows in counted[lead].subsets.items():
+    for subset, rows in tqdm(counted[lead].subsets.items(), "comparing", delay=2, leave=False, disable=None):
         kept = place[rows][place[rows] >= 0]
         if not len(kept):
             continue

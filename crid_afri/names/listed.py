@@ -10,6 +10,8 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
+from tqdm import tqdm
+
 from ..core.text import WORD, fold, normalise
 from .lexicon import Lexicon
 from .sounds import CACHED_WORDS, as_spelt
@@ -50,7 +52,7 @@ class Listed:
         self.spellings = _with_parts(lexicon)
         self.names: dict[Key, list[str]] = {}  # several when they differ only in tone marks
         self._longest: dict[str, int] = {}
-        for name in self.spellings:
+        for name in tqdm(self.spellings, "indexing", unit=" names", delay=2, leave=False, disable=None):
             key = tuple(map(letters, name.split()))
             self.names.setdefault(key, []).append(name)
             self._longest[key[0]] = max(len(key), self._longest.get(key[0], 0))
