@@ -2,7 +2,7 @@ PROFILE ?= sample
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: study test setup export lint lock
+.PHONY: study test setup export docs lint lock
 
 study: setup
 	.venv/bin/crid-afri study --profile $(PROFILE) $(ARGS)
@@ -20,6 +20,11 @@ export: setup
 	.venv/bin/ruff format
 	.venv/bin/nbdev-clean
 	.venv/bin/nbdev-export
+
+# Needs Quarto on the PATH. Without the first line, nbdev would download it and ask for sudo.
+docs: setup
+	quarto --version
+	.venv/bin/nbdev-docs
 
 setup: .venv/installed
 

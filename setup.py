@@ -15,8 +15,12 @@ setup(
     extras_require={
         extra: settings[f"{extra}_requirements"].split() for extra in ("synthesis", "study", "dev")
     },
-    # The study notebooks ship in the wheel, so that `crid-afri study` runs outside a checkout.
-    packages=[*find_packages(include=["crid_afri*"]), "crid_afri_study"],
-    package_dir={"crid_afri_study": "nbs/study"},
-    package_data={"crid_afri_study": ["*.ipynb"], "": ["*.json", "*.html", "*.jinja"]},
+    # The study notebooks and their sample ship in the wheel, so that `crid-afri study` needs no checkout.
+    packages=[*find_packages(include=["crid_afri", "crid_afri.*"]), "crid_afri_study", "crid_afri_sample"],
+    package_dir={"crid_afri_study": "nbs/study", "crid_afri_sample": "data/sample"},
+    package_data={
+        "": ["*.json", "*.html", "*.jinja", "*.txt", "*.csv"],
+        "crid_afri_study": ["*.ipynb"],
+        "crid_afri_sample": ["*.md", "clips/*"],
+    },
 )
