@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from rapidfuzz.distance import Levenshtein
 from sklearn.linear_model import LogisticRegression
 
 from ..core.text import words as words_of
+from ..core.wer import Alignment
 from .channel import first_guess, fit_channel
 from .repair import NATS_PER_SOUND, Repairer, Weights, log_odds
 from .search import Channels, encode_forms, heard_forms, log_match, name_forms
@@ -48,11 +48,10 @@ def align(references: Sequence[str], predictions: Sequence[str]) -> Aligned:
     gaps: list[list[Gap]] = []
     for reference, first, last in zip(map(words_of, references), edges, edges[1:], strict=False):
         gaps.append([])
-        said, heard = 0, first + 1
-        for block in Levenshtein.editops(reference, words.words[heard : last - 1]).as_matching_blocks():
-            gaps[-1] += [Gap(word, heard, first + 1 + block.b) for word in reference[said : block.a]]
-            said, heard = block.a + block.size, first + 1 + block.b + block.size
-            right[heard - block.size : heard] = True
+        for run in Alignment(reference, words.words[first + 1 : last - 1]).runs:
+            start, stop = first + 1 + run.prediction.start, first + 1 + run.prediction.stop
+            right[start:stop] = run.right
+            gaps[-1] += [] if run.right else [Gap(reference[at], start, stop) for at in run.reference]
     return Aligned(words, find_spans(words), right, gaps)
 
 # %% ../../nbs/names/repair_fit.ipynb #d6bf6b21
