@@ -24,7 +24,7 @@ SILENCE_SECONDS = 0.4  # kept after the longest clip, so that the decoder can he
 def log_mel(
     extractor: Any, clips: Sequence[NDArray[np.float32]], cut: bool, device: torch.device | str = "cpu"
 ) -> Tensor:
-    """Features (clips, mels, frames) for the full window or, if `cut`, the longest clip and a little silence."""
+    """Features (clips, mels, frames) of the full window or, if `cut`, of the longest clip and a pause."""
     longest, step = max(map(len, clips)), 2 * extractor.hop_length  # the encoder takes frames in pairs
     if longest > extractor.n_samples:
         raise ValueError(f"a clip of {longest} samples does not fit Whisper's window; split it first")
