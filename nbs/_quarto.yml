@@ -12,7 +12,8 @@ format:
     # The browser draws MathML itself, so the equations need no script from another host.
     html-math-method: mathml
     grid:
-      body-width: 1000px
+      sidebar-width: 280px
+      body-width: 1060px
 
 website:
   title: crid_afri
