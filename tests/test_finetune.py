@@ -344,6 +344,13 @@ def test_skipped_clips_are_counted_and_recorded(toys, manifest, tmp_path, caplog
     assert "1 of 4 clip(s)" in caplog.text and "1 of 2 clip(s)" in caplog.text
 
 
+def test_rows_marked_for_testing_are_not_trained_on(manifest, caplog):
+    splits = ["split", "train", "test", "Train", "valid"]
+    manifest.write_text("\n".join(map(",".join, zip(manifest.read_text().splitlines(), splits, strict=True))))
+    assert [clip.text for clip in finetuning.training_clips(manifest)] == TEXTS[::2]
+    assert "leaving out 2 row(s)" in caplog.text
+
+
 @pytest.mark.parametrize("part", ["loss", "gradient"])
 def test_a_non_finite_step_stops_training_and_names_the_batch(toys, manifest, part):
     task, recipe, _ = prepare(toys["wav2vec2"], QUICK)

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['log', 'RECORD', 'FORMAT', 'LORA_RATE_FACTOR', 'CUT_WINDOW_STEPS', 'CUT_WINDOW_CLIPS', 'BLANK_PROBES', 'model_family',
-           'read_record', 'run_key', 'prepare', 'finetune']
+           'read_record', 'run_key', 'prepare', 'training_clips', 'finetune']
 
 # %% ../../nbs/asr/finetune.ipynb #204d11fc
 import hashlib
@@ -95,6 +95,17 @@ def prepare(model: StrPath, recipe: Recipe, texts: Sequence[str] = ()) -> tuple[
     return task, filled, adapters
 
 # %% ../../nbs/asr/finetune.ipynb #f06c267a
+def training_clips(manifest: StrPath, audio_root: StrPath | None = None) -> list[Clip]:
+    """A manifest's clips. If its `split` column says "train" anywhere, only the clips of those rows."""
+    read = read_manifest(manifest, root=audio_root)
+    splits = read.table["split"].str.strip().str.lower().tolist() if "split" in read.table else []
+    if "train" not in splits:
+        return read.clips
+    if others := len(splits) - splits.count("train"):
+        log.warning("%s: leaving out %d row(s) whose split is not 'train'", manifest, others)
+    return [clip for clip, split in zip(read.clips, splits, strict=True) if split == "train"]
+
+# %% ../../nbs/asr/finetune.ipynb #c51196de
 CUT_WINDOW_STEPS, CUT_WINDOW_CLIPS = 150, 200  # the least that earns the mark
 BLANK_PROBES = 8
 
@@ -121,8 +132,7 @@ def finetune(
         raise InputError("pieces must be 1 or more, and the minutes between checkpoints 0 or more")
     target = Path(out).resolve()
     _check_target(target, model)
-    clips = read_manifest(manifest, root=audio_root).clips
-    real_clips = read_manifest(real).clips if real else []
+    clips, real_clips = training_clips(manifest, audio_root), training_clips(real) if real else []
     state, place = join_processes(device)
     key = run_key(model, settings, clips, real_clips)
     if read_record(target).get("key") == key:

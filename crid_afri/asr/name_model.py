@@ -11,8 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from .corpus import NameCorpus, real_speech
-from .finetune import finetune, model_family, run_key
-from .manifests import read_manifest
+from .finetune import finetune, model_family, run_key, training_clips
 from .recipe import Recipe, paper_recipe
 from ..core.downloads import cache_folder
 from ..core.files import StrPath
@@ -36,7 +35,7 @@ def cached_model(
     audio_root: StrPath | None = None,
 ) -> Path:
     """`finetune` into the user's cache, unless that is done already. Unfit clips are left out and counted."""
-    clips = read_manifest(manifest, root=audio_root).clips, read_manifest(real).clips if real else []
+    clips = training_clips(manifest, audio_root), training_clips(real) if real else []
     out = cache_folder() / "models" / f"{Path(model).name}-{run_key(model, recipe, *clips)}"
     out.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{out}.lock"):
