@@ -10,9 +10,14 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from .core.extras import needs
 from .core.files import InputError, StrPath, atomic_write
+from .runner import DEFAULT_PROFILE
 
 # %% ../nbs/promote.ipynb #02463bc6
+_ON_SAMPLE = "is from the sample profile, whose results are not published; run with --profile cpu"
+
+
 def _with_outputs(source: Path, executed: Path) -> Any:
     import nbformat
 
@@ -27,11 +32,10 @@ def _with_outputs(source: Path, executed: Path) -> Any:
         raise InputError(f"{executed}: ran other code than {source} now holds; run it again")
     if any(cell.metadata.get("papermill", {}).get("status") != "completed" for cell in ran):
         raise InputError(f"{executed}: did not run to its end")
-    if changed := set(copy.metadata.get("papermill", {}).get("parameters", {})) - {
-        "profile",
-        "out",
-        "device",
-    }:
+    given = copy.metadata.get("papermill", {}).get("parameters", {})
+    if given.get("profile", DEFAULT_PROFILE) == "sample":
+        raise InputError(f"{executed}: {_ON_SAMPLE}")
+    if changed := set(given) - {"profile", "out", "device"}:
         raise InputError(
             f"{executed}: ran with its own {', '.join(sorted(changed))}, which {source} would not show"
         )
@@ -45,8 +49,11 @@ def _with_outputs(source: Path, executed: Path) -> Any:
 
 
 def promote(run: StrPath, checkout: StrPath = ".") -> list[Path]:
-    """Copy a finished run into a checkout's data/results, figures and nbs/study. Returns the paths."""
-    import nbformat
+    """Copy a finished run into a checkout's data, figures and nbs/study. Returns the paths."""
+    with needs("study"):
+        import nbformat
+
+    from crid_afri.core.tables import read_table
 
     run, study = Path(run), Path(checkout, "nbs", "study")
     if not study.is_dir():
@@ -56,7 +63,13 @@ def promote(run: StrPath, checkout: StrPath = ".") -> list[Path]:
         raise InputError(f"{run}: holds no executed notebooks")
     notebooks = {study / path.name: _with_outputs(study / path.name, path) for path in executed}
     copies = {Path(checkout, "data", "results", path.name): path for path in run.glob("results/*.csv")}
+    for path in copies.values():
+        if (read_table(path, ["profile"], ())["profile"] == "sample").any():
+            raise InputError(f"{path}: {_ON_SAMPLE}")
     copies |= {Path(checkout, "figures", path.name): path for path in run.glob("figures/*.png")}
+    if study / "make_sample.ipynb" in notebooks:
+        made = (path for path in run.glob("sample/**/*") if path.is_file())
+        copies |= {Path(checkout, "data", path.relative_to(run)): path for path in made}
     for target, notebook in notebooks.items():
         with atomic_write(target) as draft:
             nbformat.write(notebook, draft)

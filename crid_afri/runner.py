@@ -9,18 +9,19 @@ __all__ = ['log', 'PROFILES', 'DEFAULT_PROFILE', 'run_folder', 'study_notebooks'
 import difflib
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from .core.extras import needs
 from .core.files import InputError, StrPath
 
 # %% ../nbs/runner.ipynb #1e642b7d
 log = logging.getLogger(__name__)
 
-PROFILES = ("cpu", "paper")
-DEFAULT_PROFILE = "cpu"
+PROFILES = ("sample", "cpu", "paper")
+DEFAULT_PROFILE = "sample"
 
 
 def run_folder(profile: str, out: StrPath | None) -> Path:
@@ -45,8 +46,9 @@ def _find(notebook: StrPath) -> Path:
 # %% ../nbs/runner.ipynb #55a7327c
 def _parameters(path: Path) -> tuple[set[str], bool]:
     """The names of a notebook's parameters, and whether it is tagged as long."""
-    import nbformat
-    import papermill
+    with needs("study"):
+        import nbformat
+        import papermill
 
     try:
         cells = nbformat.read(path, as_version=4).cells
@@ -67,6 +69,29 @@ def _check_spelling(given: Mapping[str, Any], accepted: set[str], notebooks: Seq
             raise InputError(f"no parameter '{name}'{hint} in {', '.join(path.stem for path in notebooks)}")
 
 # %% ../nbs/runner.ipynb #c0d6698f
+def _execute(path: Path, executed: Path, values: Mapping[str, Any], alone: bool) -> tuple[str, float, str]:
+    """Run one notebook. Returns its name, the seconds taken, and why it failed if it did."""
+    import papermill
+    from nbclient.exceptions import DeadKernelError
+    from traitlets.config import Config
+
+    start, failure = time.monotonic(), ""
+    try:
+        papermill.execute_notebook(
+            path,
+            executed,
+            values,
+            kernel_name="python3",
+            progress_bar=alone and {"disable": None},
+            config=Config(KernelManager={"transport_encryption": "auto"}),
+        )
+    except papermill.PapermillExecutionError as error:
+        failure = f"{path.stem} failed with {error.ename}: {error.evalue} (see {executed})"
+    except DeadKernelError:
+        failure = f"{path.stem} failed: its kernel died, perhaps for lack of memory"
+    return path.stem, time.monotonic() - start, failure
+
+
 def run_study(
     notebooks: Sequence[StrPath] = (),
     profile: str = DEFAULT_PROFILE,
@@ -75,37 +100,33 @@ def run_study(
     parameters: Mapping[str, Any] | None = None,
     everything: bool = False,
 ) -> Path:
-    """Execute study notebooks, by default the headline ones, and return the run's folder."""
-    try:
-        import papermill
-        from nbclient.exceptions import DeadKernelError
-    except ModuleNotFoundError as error:
-        raise InputError('the study needs its extra: in a clone, run pip install ".[study]"') from error
+    """Execute study notebooks and return the run's folder. The default is the profile's own choice."""
+    from joblib import Parallel, delayed
 
-    folder = run_folder(profile, out)
+    folder, on_sample = run_folder(profile, out), profile == "sample"
     declared = {path: _parameters(path) for path in map(_find, notebooks or study_notebooks())}
-    chosen = {path: names for path, (names, long) in declared.items() if notebooks or everything or not long}
+    long_too = notebooks or everything or on_sample
+    chosen = {path: names for path, (names, long) in declared.items() if long_too or not long}
     _check_spelling(parameters or {}, set().union(*chosen.values()), list(chosen))
     values = {"profile": profile, "out": str(folder), "device": device, **(parameters or {})}
+    copies = folder / "notebooks"
+    for path in chosen:
+        if (copies / path.name).resolve() == path.resolve():
+            raise InputError(f"{path}: would be overwritten by its own run; choose another output folder")
+    copies.mkdir(parents=True, exist_ok=True)
+    at_once = min(2, len(chosen)) if on_sample else 1
+
+    def tasks() -> Iterator[Any]:
+        for path, names in chosen.items():
+            log.info("%s: running", path.stem)
+            own = {name: value for name, value in values.items() if name in names}
+            yield delayed(_execute)(path, copies / path.name, own, at_once == 1)
 
     failures = []
-    for path, names in chosen.items():
-        executed = folder / "notebooks" / path.name
-        if executed.resolve() == path.resolve():
-            raise InputError(f"{path}: would be overwritten by its own run; choose another output folder")
-        executed.parent.mkdir(parents=True, exist_ok=True)
-        log.info("%s: running", path.stem)
-        start = time.monotonic()
-        try:
-            own = {name: value for name, value in values.items() if name in names}
-            papermill.execute_notebook(
-                path, executed, own, kernel_name="python3", progress_bar={"disable": None}
-            )
-        except papermill.PapermillExecutionError as error:
-            failures.append(f"{path.stem} failed with {error.ename}: {error.evalue} (see {executed})")
-        except DeadKernelError:
-            failures.append(f"{path.stem} failed: its kernel died, perhaps for lack of memory")
-        log.info("%s: ended after %.0f s", path.stem, time.monotonic() - start)
+    workers = Parallel(at_once, return_as="generator_unordered", batch_size=1, pre_dispatch="n_jobs")
+    for name, seconds, failure in workers(tasks()):
+        log.info("%s: %s after %.0f s", name, "failed" if failure else "ended", seconds)
+        failures += [failure] if failure else []
     if failures:
         raise InputError("; ".join(failures))
     return folder

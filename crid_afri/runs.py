@@ -54,14 +54,16 @@ class Run:
     ) -> pd.DataFrame:
         """One row for each configuration: its settings and `experiment(**config)`, computed at most once.
 
-        On a CPU the experiments share the cores between `jobs` processes. On a GPU they take turns.
+        On a CPU the experiments share the cores between `jobs` processes. On a GPU they take turns, and
+        so they do on the sample, where starting a process would cost more than an experiment.
         """
+        on_sample = self.profile == "sample"
+        folder = self.out / ("sample_rows" if on_sample else "rows") / name
         keys = (json.dumps([config, self.hardware], default=asdict, sort_keys=True) for config in configs)
-        paths = [
-            self.out / "rows" / name / f"{hashlib.sha256(k.encode()).hexdigest()[:20]}.json" for k in keys
-        ]
+        paths = [folder / f"{hashlib.sha256(key.encode()).hexdigest()[:20]}.json" for key in keys]
         missing = {path: config for path, config in zip(paths, configs, strict=True) if not path.exists()}
-        Parallel(jobs if self.device.type == "cpu" and len(missing) > 1 else 1, batch_size=1)(
+        shared = self.device.type == "cpu" and len(missing) > 1 and not on_sample
+        Parallel(jobs if shared else 1, batch_size=1)(
             delayed(_measure)(experiment, config, self.hardware, path) for path, config in missing.items()
         )
         return pd.DataFrame([json.loads(path.read_text()) for path in paths])

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .core.datasets import Split, intent_data, snips_nbest
+from .core.datasets import NBEST_SETS, Split, intent_data, intent_nbest
 from .core.stats import calibration_error, classification_scores, mean_interval
 from .intent.classifier import IntentClassifier
 from .intent.crid import CridClassifier
@@ -66,8 +66,8 @@ def trial(
             if p is not None:
                 row[f"{name}_confidence"] = p.max(axis=1).tolist()
                 row[f"{name}_ece"] = calibration_error(p.max(axis=1), row[f"{name}_right"])
-    if (system, data, setting, shots) == ("default", "snips", "paired", None):
-        p = model.predict_proba_nbest(snips_nbest("test")[:limit])
+    if (system, setting, shots) == ("default", "paired", None) and data in NBEST_SETS:
+        p = model.predict_proba_nbest(intent_nbest(data, "test")[:limit])
         row["test_nbest_right"] = (model.classes_[p.argmax(axis=1)] == np.array(truth)).tolist()
     return row
 

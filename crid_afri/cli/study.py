@@ -29,7 +29,8 @@ def _parameter(setting: str) -> tuple[str, Any]:
 # %% ../../nbs/cli/study.ipynb #4ae941ca
 def study(
     notebooks: Annotated[
-        list[str] | None, Argument(help="Names or paths of notebooks. Default: the headline ones.")
+        list[str] | None,
+        Argument(help="Names or paths of notebooks. Default: all on sample, else the headline ones."),
     ] = None,
     profile: Annotated[str, Option(help=f"One of {', '.join(PROFILES)}.")] = DEFAULT_PROFILE,
     out: Annotated[Path | None, Option(help="Output folder. Default: runs/PROFILE.")] = None,

@@ -1,0 +1,1 @@
+"""The bundled sample, as package data."""
