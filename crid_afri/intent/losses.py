@@ -23,15 +23,19 @@ DISTANCES: dict[str, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
 }
 
 # %% ../../nbs/intent/losses.ipynb #4b6b0692
-def confusion_loss(layers: Tensor, mask: Tensor, confusions: Tensor, distance: str = "mse") -> Tensor:
+def confusion_loss(
+    layers: Tensor, mask: Tensor, confusions: Tensor, distance: str = "mse", sentence_level: bool = True
+) -> Tensor:
     """L_ca for (batch, time, layer, width) states. Each row of `confusions` is x1, t1, x2, t2."""
     if not len(confusions):
         return layers[:0].sum()
     x1, t1, x2, t2 = confusions.T
     h = layers[:, :, :2]
-    h_x = masked_mean(h.flatten(2), mask)
 
     def d(one: Tensor, other: Tensor) -> Tensor:
         return DISTANCES[distance](one, other, other.roll(len(other) // 2, dims=0))
 
+    if not sentence_level:
+        return d(h[x1, t1], h[x2, t2]).sum(-1).mean()
+    h_x = masked_mean(h.flatten(2), mask)
     return (d(h[x1, t1], h[x2, t2]).sum(-1) + d(h_x[x1], h_x[x2])).mean()

@@ -19,26 +19,45 @@ from .sequences import length_batches, length_mask, scatter_rows
 from .training import Schedule, train
 
 # %% ../../nbs/intent/sdcm.ipynb #19eef50b
-_STANDARDISING_PAIRS = 512
+_STANDARDISING_SENTENCES = 512
 
 
 class SDCM(nn.Module):
-    """Calibrated word embeddings from any `LanguageModel`. `weight` is λ."""
+    """Calibrated word embeddings from any `LanguageModel`. `weight` is λ.
+
+    `layer` is the contextual layer that is calibrated and read beside the token layer.
+    """
 
     centre: Tensor
     spread: Tensor
 
-    def __init__(self, model: LanguageModel, weight: float = 10.0, distance: str = "mse") -> None:
+    def __init__(
+        self,
+        model: LanguageModel,
+        weight: float = 10.0,
+        distance: str = "mse",
+        *,
+        task_adaptive: bool = True,
+        sentence_level: bool = True,
+        layer: int = 1,
+    ) -> None:
         super().__init__()
         if distance not in DISTANCES:
             raise InputError(f"unknown distance '{distance}'; choose from {', '.join(DISTANCES)}")
+        if not weight >= 0 or not (weight or task_adaptive):
+            raise InputError(f"λ is {weight}; it must be above 0, or 0 together with the task-adaptive loss")
         self.model, self.weight, self.distance = model, weight, distance
+        self.task_adaptive, self.sentence_level, self.layer = task_adaptive, sentence_level, layer
         self.width = 2 * model.width
         self.register_buffer("centre", torch.zeros(self.width))
         self.register_buffer("spread", torch.ones(self.width))
 
+    def _two(self, layers: Tensor) -> Tensor:
+        step = self.layer % layers.shape[2]
+        return layers[:, :, : step + 1 : step]
+
     def _word_states(self, sentences: Sequence[Sentence]) -> tuple[Tensor, Tensor]:
-        states = self.model(sentences)[:, :, :2].flatten(2)
+        states = self._two(self.model(sentences)).flatten(2)
         mask = length_mask(list(map(len, sentences)), states.device)
         return states[mask], mask
 
@@ -54,9 +73,10 @@ class SDCM(nn.Module):
         for pair in pairs:
             confusions += [(len(sentences), t1, len(sentences) + 1, t2) for t1, t2 in pair.confusions]
             sentences += filter(None, (pair.first, pair.second))
-        layers, l_ta = self.model.with_loss(sentences)
+        layers, l_ta = self.model.with_loss(sentences) if self.task_adaptive else (self.model(sentences), 0)
         mask = length_mask(list(map(len, sentences)), layers.device)
-        l_ca = confusion_loss(layers, mask, torch.tensor(confusions, device=layers.device), self.distance)
+        places = torch.tensor(confusions, device=layers.device)
+        l_ca = confusion_loss(self._two(layers), mask, places, self.distance, self.sentence_level)
         return l_ta + self.weight * l_ca
 
     def calibrate(self, pairs: Sequence[ConfusedPair], schedule: Schedule) -> list[float]:
@@ -66,12 +86,15 @@ class SDCM(nn.Module):
         losses = train(
             self, lambda rows: self.loss([worded[row] for row in rows]), lengths, schedule, "calibrating"
         )
-        sample = [
-            worded[row].first or worded[row].second
-            for row in torch.randperm(len(worded))[:_STANDARDISING_PAIRS].tolist()
-        ]
-        with torch.no_grad():
-            batches = length_batches(list(map(len, sample)), schedule.batch_size)
-            states = torch.cat([self._word_states([sample[row] for row in rows])[0] for rows in batches])
-        self.centre, self.spread = states.mean(0), states.std(0, correction=0) + 1e-3
+        self.standardise([pair.first or pair.second for pair in worded], schedule.batch_size)
         return losses
+
+    @torch.no_grad()
+    def standardise(self, sentences: Sequence[Sentence], batch_size: int = 32) -> None:
+        """Measure each feature's mean and spread on a sample of `sentences`."""
+        sample = [
+            sentences[row] for row in torch.randperm(len(sentences))[:_STANDARDISING_SENTENCES].tolist()
+        ]
+        batches = length_batches(list(map(len, sample)), batch_size)
+        states = torch.cat([self._word_states([sample[row] for row in rows])[0] for rows in batches])
+        self.centre, self.spread = states.mean(0), states.std(0, correction=0) + 1e-3

@@ -7,7 +7,7 @@ __all__ = ['Module', 'Schedule', 'seeded', 'train', 'to_arrays', 'from_arrays']
 
 # %% ../../nbs/intent/training.ipynb #81fccd15
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, count, islice
@@ -48,8 +48,12 @@ def train(
     lengths: Sequence[int],
     schedule: Schedule,
     name: str,
+    rates: Mapping[nn.Module, float] | None = None,
 ) -> list[float]:
-    """Minimise `loss_of(rows)` over batches of row numbers. Returns the loss at each step."""
+    """Minimise `loss_of(rows)` over batches of row numbers. Returns the loss at each step.
+
+    `rates` gives parts of the model, such as a pretrained one, learning rates of their own.
+    """
     if not lengths:
         raise ValueError(f"{name}: there is nothing to train on")
     steps = max(
@@ -57,12 +61,17 @@ def train(
     )
     batches = chain.from_iterable(length_batches(lengths, schedule.batch_size, shuffle=True) for _ in count())
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    optimiser = torch.optim.Adam(parameters, schedule.learning_rate, fused=True)
+    own = {parameter: rate for part, rate in (rates or {}).items() for parameter in part.parameters()}
+    groups: dict[float, list[nn.Parameter]] = {}
+    for parameter in parameters:
+        groups.setdefault(own.get(parameter, schedule.learning_rate), []).append(parameter)
+    optimiser = torch.optim.Adam([{"params": some, "lr": rate} for rate, some in groups.items()], fused=True)
     losses = []
     model.train()
     for step, rows in enumerate(tqdm(islice(batches, steps), name, steps, leave=False, disable=None)):
         if schedule.decay:
-            optimiser.param_groups[0]["lr"] = schedule.learning_rate * min(1, 2 * (1 - step / steps))
+            for rate, group in zip(groups, optimiser.param_groups, strict=True):
+                group["lr"] = rate * min(1, 2 * (1 - step / steps))
         loss = loss_of(rows)
         losses.append(loss.item())
         if not math.isfinite(losses[-1]):
