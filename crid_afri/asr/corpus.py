@@ -73,8 +73,12 @@ _JOINT = regex.compile(
     r"|, (?:and|but|while|although|when|after|because) (?=\p{Lu}|the )"
 )
 _TAIL = regex.compile(r"(?:,? (?:in|on) (?:\w+ ){0,2}\d+|, (?:which|who|where|\w+ing) .*)?[.!?]?$")
-_PRONOUNS = {r"^(?:[Hh]e|[Ss]he)\b": "Johnson", r"^(?:[Hh]is|[Hh]er)\b": "Johnson's", r"\bhim\b": "Harris"}
-_PRONOUNS[r"^[Tt]hey\b"] = "Johnson and Miller"
+_PRONOUNS = {
+    r"^(?:[Hh]e|[Ss]he)\b": "Johnson",
+    r"^(?:[Hh]is|[Hh]er)\b": "Johnson's",
+    r"\bhim\b": "Harris",
+    r"^[Tt]hey\b": "Johnson and Miller",
+}
 
 
 def clauses(paragraph: str) -> Iterator[str]:
@@ -164,16 +168,11 @@ class NameCorpus:
         """A split's text, template, names, places and group. No audio is made."""
         rng, part = random.Random(f"{self.seed} {split}"), split.partition("_")[0]
         people, cities = Deck(self._names(split), rng), Deck(self._cities, rng)
-        rows, mentions = [], 0
-        for template in cycle(rng.sample(self.templates[part], len(self.templates[part]))):
-            rows.append(fill(template, people, cities))
-            mentions += len(rows[-1].names.split())
-            if (
-                len(rows) == self.design.training_clips
-                if part == "train"
-                else mentions >= self.design.mentions[part == "test"]
-            ):
-                break
+        left = self.design.training_clips if part == "train" else self.design.mentions[part == "test"]
+        rows, templates = [], cycle(rng.sample(self.templates[part], len(self.templates[part])))
+        while left > 0:
+            rows.append(fill(next(templates), people, cities))
+            left -= 1 if part == "train" else len(rows[-1].names.split())
         table = pd.DataFrame(rows)
         return table.assign(group=list(_groups(table["names"].tolist())))
 

@@ -60,6 +60,12 @@ def _under(root: Path, paths: Sequence[PurePosixPath]) -> list[Path]:
     for dropped in range(max(len(path.parts) for path in paths)):
         moved = [root.joinpath(*path.relative_to(path.anchor).parts[dropped:]) for path in paths]
         if any(audio_file(path).is_file() for path in moved):
+            source = dict(zip(moved, paths, strict=True))
+            for place, path in zip(moved, paths, strict=True):
+                if source[place] != path:
+                    raise InputError(
+                        f"{root}: {path} and {source[place]} would both be {place}; give the folder above"
+                    )
             return moved
     raise InputError(f"{root}: holds none of the manifest's audio files, such as {paths[0]}")
 

@@ -9,6 +9,7 @@ __all__ = ['log', 'DEFAULT_VOICES', 'RECIPE', 'PAUSE_S', 'MAX_CHARACTERS', 'MARK
 # %% ../../nbs/asr/synthesize.ipynb #6e13be1d
 import hashlib
 import logging
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import regex
 import soundfile
 from joblib import Parallel, delayed
 from tqdm import tqdm
@@ -96,17 +98,26 @@ class _Take:
 
 # %% ../../nbs/asr/synthesize.ipynb #5c261552
 MAX_CHARACTERS = 2_000
+_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
+_SPELT_OUT = regex.compile(r"[\p{S}\p{L}*_#/\\--\p{Latin}$£€ʼ]", regex.V1)
 
 
-def _takes(table: Table, column: str, names: Iterable[str], speaking: Speaking) -> Iterator[_Take]:
+def _takes(table: Table, names: Iterable[str], speaking: Speaking) -> Iterator[_Take]:
     if not speaking.voices:
         raise InputError("give at least one voice")
-    table.check_length(column, MAX_CHARACTERS)
+    table.check_length("text", MAX_CHARACTERS)
     own = (cell for extra in ("names", "places") if extra in table for cell in table[extra])
     known = {word for name in (*names, *own) for word in words(name)}
+    if odd := [row for row, text in table["text"].items() if _SPELT_OUT.search(text)]:
+        notice = (
+            "%s: %d row(s), first row %s, have symbols or scripts that an English voice spells out or skips"
+        )
+        log.warning(notice, table.path, len(odd), odd[0])
     voices, repeats = [_speakers(name) for name in speaking.voices], Counter[str]()
-    for row, cell in table.filled(column).items():
-        text = " ".join(cell.split())
+    for row, cell in table.filled("text").items():
+        text = unicodedata.normalize("NFC", " ".join(cell.split())).translate(_STRAIGHT_QUOTES)
+        if control := regex.search(r"\p{Cc}", text):
+            raise table.error(row, f"has the control character {control[0]!r}; remove it")
         if "{" in text:
             raise table.error(row, "has a slot in braces; fill templates with 'names augment' first")
         repeats[text] += 1
@@ -131,7 +142,6 @@ def speak(
     out: StrPath,
     speaking: Speaking | None = None,
     names: Iterable[str] | None = None,
-    column: str = "text",
     jobs: int = -1,
 ) -> pd.DataFrame:
     """Make a clip under `out` for each row, and return the table with `ADDED_COLUMNS`."""
@@ -139,7 +149,7 @@ def speak(
     table.check_free(*ADDED_COLUMNS)
     if not (folder / MARKER).is_file():
         check_output_folder(folder, [MARKER])
-    takes = list(_takes(table, column, Lexicon.default() if names is None else names, speaking or Speaking()))
+    takes = list(_takes(table, Lexicon.default() if names is None else names, speaking or Speaking()))
     folder.mkdir(parents=True, exist_ok=True)
     (folder / MARKER).touch()
     reused = sum((folder / take.file).exists() for take in takes)

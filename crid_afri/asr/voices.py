@@ -12,14 +12,15 @@ import re
 from collections.abc import Container
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import regex
 from huggingface_hub import hf_hub_download
 
 from .audio import Samples
 from ..core.extras import needs
 from ..core.files import InputError
+from ..core.phonemes import dictionary
 from ..core.text import WORD, normalise
 from ..names.listed import is_ordinary
 from ..names.sounds import ipa
@@ -139,11 +140,13 @@ class Voice:
         """The phonemes of each sentence of `text`. `names` holds the normalised words of the names."""
         said: list[str] = []
 
-        def swap(found: Any) -> str:
+        def swap(found: regex.Match[str]) -> str:
             word = normalise(found[0]).removesuffix("'s")
-            named = word in names and (found[0][0].isupper() or text.islower()) and not is_ordinary(word)
-            if not named or "ˈ" not in (sounds := name_phonemes(found[0])):
-                return str(found[0])
+            english = is_ordinary(word) or (found[0].islower() and word in dictionary())
+            if word not in names or english or "ˈ" not in (sounds := name_phonemes(found[0])):
+                return found[0]
+            if missing := set(sounds) - set(self.config.phoneme_id_map):
+                raise InputError(f"voice {self.file.stem} lacks {sorted(missing)} to say '{found[0]}'")
             said.append(sounds)
             return _STAND_INS[sounds[0] in "ˈˌə"]
 

@@ -9,6 +9,7 @@ __all__ = ['log', 'PAPER_FILLS', 'MAX_SENTENCES', 'WIKITEXT', 'TABLE_SUFFIXES', 
 # %% ../../nbs/names/augment.ipynb #bfb1f80a
 import logging
 import random
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +20,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from ..core.files import InputError, StrPath, check_output
 from ..core.tables import JSON_LINES, read_lines, read_table, write_table
-from ..core.text import normalise, words
+from ..core.text import words
 from .entities import DEFAULT_TAGGER
 from .lexicon import Lexicon, african_cities, african_people
 from .seen import RUN_WORDS
@@ -54,6 +55,9 @@ class Deck:
         return self._left.pop(next(free, -1))
 
 # %% ../../nbs/names/augment.ipynb #864c0c07
+_BARE_POSSESSIVE = re.compile(r"(?<!['‘])\{\w+\}['’](?= )")  # what is left of "Stevens' style"
+
+
 class Filled(NamedTuple):
     """A sentence, with the names and cities that went into it, once for each mention."""
 
@@ -70,7 +74,8 @@ def fill(template: str, people: Deck, cities: Deck) -> Filled:
         chosen[slot] = (cities if "LOC" in slot else people).deal(list(chosen.values()))
     names = " ".join(chosen[slot] for slot in slots if "LOC" not in slot)
     places = " ".join(chosen[slot] for slot in slots if "LOC" in slot)
-    return Filled(SLOT.sub(lambda found: chosen[found[0]], template), template, names, places)
+    text = SLOT.sub(lambda found: chosen[found[0]], _BARE_POSSESSIVE.sub(r"\g<0>s", template))
+    return Filled(text, template, names, places)
 
 # %% ../../nbs/names/augment.ipynb #03a95670
 def families(templates: Sequence[str]) -> list[list[str]]:
@@ -164,6 +169,8 @@ def fill_templates(
         rng.shuffle(made)
         rows += [(f"{split}-{k:05d}", *filled, split) for k, filled in enumerate(made, start=1)]
         log.info("%s: %d sentence(s) from %d template(s)", split, len(made), len(own))
+        if split != "train" and getattr(filling, split) and not own:
+            log.warning("there are too few distinct templates to keep any for '%s'", split)
     table = pd.DataFrame(rows, columns=["id", *Filled._fields, "split"])
     return _mark_seen(table)
 
@@ -186,9 +193,8 @@ def _corpus(corpus: StrPath, column: str) -> list[tuple[object, str]]:
         from crid_afri.core.datasets import wikitext
 
         return list(enumerate(wikitext("valid") + wikitext("test")))
-    rows = [(row, text) for row, text in read_texts(corpus, column) if not text.lstrip().startswith("#")]
-    if not (rows := [(row, text) for row, text in rows if normalise(text[:200])]):
-        raise InputError(f"{corpus}: has no text")
+    if not (rows := [(row, text.strip()) for row, text in read_texts(corpus, column) if text.strip()]):
+        raise InputError(f"{corpus}: is empty")
     return rows
 
 
@@ -210,8 +216,9 @@ def augment(
     filling = filling or Filling()
     check_output(out, [corpus])
     rows = _corpus(corpus, column)
-    if any(SLOT.search(text) for _, text in rows):
-        templates = [check_template(text, f"{corpus}, row {row}") for row, text in rows]
+    uncommented = [(row, text) for row, text in rows if not text.startswith("#")]
+    if any(SLOT.search(text) for _, text in uncommented):
+        templates = [check_template(text, f"{corpus}, row {row}") for row, text in uncommented]
         log.info("%s: %d template(s), %d of them distinct", corpus, len(templates), len(set(templates)))
     else:
         saved = Path(out).with_suffix(".templates.txt")

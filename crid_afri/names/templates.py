@@ -28,7 +28,7 @@ from .listed import is_ordinary
 log = logging.getLogger(__name__)
 
 _DETOKENISE = {
-    r" @([-,.])@ ": r"\1",
+    r" @([-,.])@(?: |$)": r"\1",
     r'(?<!\S)" ([^"]*?) "(?!\S)': r'"\1"',
     r" (n't|'(?:s|t|d|m|re|ve|ll))\b": r"\1",
     r"(?<=s) '(?!\S)": "'",
