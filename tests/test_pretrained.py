@@ -12,6 +12,7 @@ from transformers import AutoModel, BertConfig, BertModel, BertTokenizer
 
 from crid_afri.core.files import InputError
 from crid_afri.core.pretrained import load_pretrained
+from crid_afri.intent.bert import PlainBert
 from crid_afri.intent.classifier import IntentClassifier
 
 PIECES = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "play", "rain"]
@@ -84,6 +85,16 @@ def test_code_that_a_configuration_names_is_not_run(model, tmp_path):
     with pytest.raises(InputError, match="damaged"):
         IntentClassifier.load(tmp_path / "intent")
     assert not (tmp_path / "mark").exists()
+
+
+@pytest.mark.parametrize(("activation", "plain"), [("gelu", True), ("relu", False)])
+def test_a_saved_encoder_of_any_design_predicts_as_it_did(model, tmp_path, activation, plain):
+    edit(model / "config.json", hidden_act=activation)
+    fitted = IntentClassifier(str(model), noise=False).fit(["play", "rain"], [0, 1])
+    fitted.save(tmp_path / "intent")
+    loaded, texts = IntentClassifier.load(tmp_path / "intent"), ["play rain play", "rain", "", "rain"]
+    assert isinstance(loaded.encoder_.encoder, PlainBert) == plain
+    assert loaded.predict_proba(texts) == pytest.approx(fitted.predict_proba(texts), abs=1e-5)
 
 
 class EmptyHub(BaseHTTPRequestHandler):

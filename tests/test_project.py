@@ -10,7 +10,12 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-MAY_IMPORT = {"core": {"core"}, "intent": {"core", "intent"}, "names": {"core", "names"}}
+MAY_IMPORT = {
+    "core": {"core"},
+    "intent": {"core", "intent"},
+    "names": {"core", "names"},
+    "asr": {"core", "names", "asr"},
+}
 
 
 def modules(root):
@@ -47,6 +52,7 @@ def test_imports_run_one_way(package):
     ("code", "absent"),
     [
         ("import crid_afri.cli.main", ["torch", "pandas", "nbdev"]),
+        ("import crid_afri.intent.workflow, crid_afri.intent.encoder", ["transformers"]),
         ("from crid_afri import IntentClassifier as C; C(None).fit(['a', 'b'], [0, 1])", ["torch", "nbdev"]),
     ],
 )

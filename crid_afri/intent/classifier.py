@@ -261,4 +261,6 @@ class IntentClassifier(IntentEstimator):
             from crid_afri.intent.encoder import EncoderModel
             from crid_afri.intent.training import from_arrays
 
-            self.encoder_ = from_arrays(lambda: EncoderModel(**state["encoder"]), weights, self.device)
+            self.encoder_ = from_arrays(
+                lambda: EncoderModel.described(state["encoder"]), weights, self.device
+            )

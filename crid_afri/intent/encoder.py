@@ -15,11 +15,10 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn import functional as F
 from tqdm import tqdm
-from transformers import AutoConfig, AutoModel
 
 from ..core.hardware import pick_device
-from ..core.pretrained import load_pretrained
 from ..core.text import UNKNOWN
+from .bert import PlainBert
 from .estimator import Array
 from .linear import COPIES, Example
 from .sequences import BiLstm, length_batches, length_mask, masked_mean, scatter_rows
@@ -52,32 +51,50 @@ _ENOUGH_EXAMPLES = 75_000  # no further epoch starts after this many
 _KEPT_NUMBERS = 2**28  # 512 MiB in half precision
 
 
+def _transformer(config: dict[str, Any]) -> nn.Module:
+    from transformers import AutoConfig, AutoModel
+
+    model: nn.Module = AutoModel.from_config(AutoConfig.for_model(**config), trust_remote_code=False)
+    return model
+
+
 class EncoderModel(nn.Module):
     """The first layers of a pretrained encoder, frozen, under `COPIES` readers."""
 
-    def __init__(self, config: dict[str, Any], tokenizer: str, unknown: str, classes: int) -> None:
+    def __init__(
+        self, encoder: Any, config: dict[str, Any], tokenizer: str, unknown: str, classes: int
+    ) -> None:
         super().__init__()
         self.description = {"config": config, "tokenizer": tokenizer, "unknown": unknown, "classes": classes}
         self.unknown, self.classes = unknown, classes
         self.tokenizer = Tokenizer.from_str(tokenizer)
         self.tokenizer.no_padding()
         self.tokenizer.enable_truncation(MAX_TOKENS)
-        self.encoder = AutoModel.from_config(AutoConfig.for_model(**config), trust_remote_code=False)
-        self.encoder.float().requires_grad_(False)
-        self.readers = nn.ModuleList(Reader(self.encoder.config.hidden_size, classes) for _ in range(COPIES))
+        self.encoder = encoder.float().requires_grad_(False)
+        self.readers = nn.ModuleList(Reader(encoder.config.hidden_size, classes) for _ in range(COPIES))
+
+    @classmethod
+    def described(cls, description: dict[str, Any]) -> "EncoderModel":
+        """An empty model to load saved weights into."""
+        config = description["config"]
+        return cls(PlainBert(config) if PlainBert.runs(config) else _transformer(config), **description)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
 
     @classmethod
     def pretrained(cls, name: str, classes: int, seed: int, device: str) -> "EncoderModel":
         """Untrained readers on the Hugging Face encoder called `name`."""
+        from transformers import AutoModel
+
+        from crid_afri.core.pretrained import load_pretrained
+
         with seeded(seed):
             tokenizer, whole = load_pretrained(AutoModel, name)
             whole.config.num_hidden_layers = min(LAYERS, whole.config.num_hidden_layers)
-            model = cls(
-                whole.config.to_diff_dict(),
-                tokenizer.backend_tokenizer.to_str(),
-                tokenizer.unk_token,
-                classes,
-            )
+            config, vocabulary = whole.config.to_diff_dict(), tokenizer.backend_tokenizer.to_str()
+            model = cls(_transformer(config), config, vocabulary, tokenizer.unk_token, classes)
         weights = whole.state_dict()
         model.encoder.load_state_dict({key: weights[key] for key in model.encoder.state_dict()})
         return model.to(pick_device(device)).eval()
@@ -86,9 +103,9 @@ class EncoderModel(nn.Module):
         return [self.tokenizer.encode(text.replace(UNKNOWN, self.unknown)).ids for text in texts]
 
     def _encode(self, tokens: Sequence[list[int]]) -> tuple[Tensor, Tensor]:
-        mask = length_mask(list(map(len, tokens)), self.encoder.device)
+        mask = length_mask(list(map(len, tokens)), self.device)
         ids = scatter_rows(torch.tensor([token for row in tokens for token in row], device=mask.device), mask)
-        return self.encoder(input_ids=ids, attention_mask=mask).last_hidden_state, mask
+        return self.encoder(input_ids=ids, attention_mask=mask)[0], mask
 
     def _read(self, states: Tensor, mask: Tensor) -> Tensor:
         return torch.stack([reader(states, mask) for reader in self.readers], dim=1)
@@ -97,7 +114,7 @@ class EncoderModel(nn.Module):
         """Train the readers."""
         tokens = self._tokens([example.text for example in examples])
         lengths = list(map(len, tokens))
-        targets, folds = torch.tensor([example[1:] for example in examples], device=self.encoder.device).T
+        targets, folds = torch.tensor([example[1:] for example in examples], device=self.device).T
         visible = folds[:, None] != torch.arange(COPIES, device=folds.device)
         epochs = max(1, min(_EPOCHS, _ENOUGH_EXAMPLES // len(examples)))
         kept: dict[int, Tensor] = {}

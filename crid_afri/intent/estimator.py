@@ -144,10 +144,11 @@ class IntentEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc
         texts = _normalised(X, "X")
         if not texts:
             return np.empty((0, len(self.classes_)))
-        p = self._probabilities(texts).astype(float)
-        foreign = np.array([self.words_.isdisjoint(text.split()) for text in texts])
+        number = {text: at for at, text in enumerate(dict.fromkeys(texts))}  # people repeat their commands
+        p = self._probabilities(list(number)).astype(float)
+        foreign = np.array([self.words_.isdisjoint(text.split()) for text in number])
         p[foreign] += (1 - _TRUST_WITHOUT_KNOWN_WORDS) * (1 / len(self.classes_) - p[foreign])
-        return p
+        return p[[number[text] for text in texts]]
 
     def predict_proba_nbest(self, lists: Iterable[Sequence[str]]) -> Array:
         """Probabilities for each n-best list, best hypothesis first. Rank r has weight 1/r."""
