@@ -17,7 +17,7 @@ from ..core.files import InputError, check_output
 
 # %% ../../nbs/cli/names.ipynb #0755c08f
 log = logging.getLogger(__name__)
-app = Typer(help="Work on African names in text.", no_args_is_help=True)
+app = Typer(help="Work on African names in text.", no_args_is_help=True, rich_markup_mode=None)
 
 
 @app.command()
