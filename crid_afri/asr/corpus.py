@@ -214,7 +214,9 @@ def _real_clips(path: str, source: str) -> pd.DataFrame:
         "source": source,
     }
     replaced = {*own, *AUDIO_COLUMNS, "offset"}
-    return table.frame[[name for name in table.frame if name.strip().lower() not in replaced]].assign(**own)
+    return table.frame[[name for name in table.frame.columns if name.strip().lower() not in replaced]].assign(
+        **own
+    )
 
 
 def split_speakers(speakers: "pd.Series[str]") -> "pd.Series[str]":
