@@ -93,7 +93,8 @@ def _sheet_rows(path: Path, required: Sequence[str]) -> Iterator[Row]:
         raise InputError(f"{path}: has several sheets with data ({titles}); save the one to read by itself")
     if fitting and len(sheets) > 1:
         log.info("%s: read the sheet '%s', and not the %d other(s)", path, fitting[0], len(sheets) - 1)
-    return iter(sheets[fitting[0]] if fitting else max(sheets.values(), key=len, default=[]))
+    longest: list[Row] = max(sheets.values(), key=len, default=[])  # to show the header that did not fit
+    return iter(sheets[fitting[0]] if fitting else longest)
 
 
 def _json_rows(path: Path) -> Iterator[Row]:
