@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['log', 'Weights', 'NATS_PER_SOUND', 'log_odds', 'RepairModel', 'fitted_model', 'Edit', 'Repaired', 'apply_edits',
-           'choose', 'Repairer']
+           'choose', 'heard_words', 'Repairer']
 
 # %% ../../nbs/names/repair.ipynb #b6d52c2a
 import json
@@ -140,6 +140,12 @@ _Change = tuple[int, int, str, float]  # the words from start to stop, the norma
 _CLOSE_NATS_PER_SOUND = 1.5
 
 
+def heard_words(words: Words, spans: Spans) -> list[tuple[str, ...]]:
+    """The words of each span, without a possessive ending."""
+    bounds = zip(spans.start.tolist(), spans.stop.tolist(), strict=True)
+    return [(*words.words[start : stop - 1], stem(words.words[stop - 1])) for start, stop in bounds]
+
+
 def _is_foreign(word: str) -> bool:
     facts = describe(stem(word))
     return bool(facts.unknown) and facts.frequency < _WELL_KNOWN
@@ -170,9 +176,9 @@ class Repairer:
             raise InputError("no name in the list can be pronounced; repair needs names in Latin letters")
         if silent := sum(not fold(name) for name, _ in lexicon.items()):
             log.warning("%d name(s) are not in Latin letters, and are never put in", silent)
-        self._log_size = math.log(max(len(self.index.names), _SHORTEST_LIST))
+        self.log_size = math.log(max(len(self.index.names), _SHORTEST_LIST))
 
-    def _listed_words(self, words: Words) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    def listed_words(self, words: Words) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Which words are in a listed name, and which in one of several words."""
         listed, locked = np.zeros((2, len(words.words)), bool)
         for start, stop, _ in self.listed.find(words.words, words.joined.tolist()):
@@ -181,27 +187,24 @@ class Repairer:
 
     def candidates(self, words: Words, spans: Spans) -> tuple[Spans, Ints]:
         """The spans that might be replaced, with all their features, and each one's name in the index."""
-        size = {"log list size": np.full(len(spans), self._log_size)}
+        size = {"log list size": np.full(len(spans), self.log_size)}
         spans = Spans(spans.start, spans.stop, spans.features | size)
         spans = spans.take(log_odds(self.model.gate, spans.features) > 0)
         if not len(spans):
             return spans, spans.start
-        heard = [
-            (*words.words[start : stop - 1], stem(words.words[stop - 1]))
-            for start, stop in zip(spans.start.tolist(), spans.stop.tolist(), strict=True)
-        ]
+        heard = heard_words(words, spans)
         number = {span: at for at, span in enumerate(dict.fromkeys(heard))}
         back = np.array([number[span] for span in heard])
         names, match = self.index.best(list(number))
         names, features = names[back], spans.features | {k: v[back] for k, v in match.items()}
 
-        evidence = features["match"] - self._log_size + NATS_PER_SOUND * features["sounds"]
-        listed, locked = (spans.total(flags) for flags in self._listed_words(words))
+        evidence = features["match"] - self.log_size + NATS_PER_SOUND * features["sounds"]
+        listed, locked = (spans.total(flags) for flags in self.listed_words(words))
         unlisted = listed < features["words"]
         for row in np.flatnonzero((evidence > _LEAST_EVIDENCE) & unlisted):
             name = self.index.names[names[row]]
             too_loose = " " in name and features["loss per sound"][row] > _CLOSE_NATS_PER_SOUND
-            if locked[row] or too_loose or self._is_right(heard[row], name):
+            if locked[row] or too_loose or self.is_right(heard[row], name):
                 evidence[row] = _LEAST_EVIDENCE
         features |= _rivalry(words, spans, evidence) | {"listed words": listed}
         rows = np.flatnonzero((evidence > _LEAST_EVIDENCE) & unlisted)
@@ -210,7 +213,7 @@ class Repairer:
         found.features["name frequency"] = np.minimum(frequencies, _WELL_KNOWN)
         return found, names[rows]
 
-    def _is_right(self, heard: Sequence[str], name: str) -> bool:
+    def is_right(self, heard: Sequence[str], name: str) -> bool:
         """Whether `heard` already has a word of `name`, or is a word that English keeps apart from it."""
         if len(heard) == 1 and not describe(heard[0]).unknown and not describe(name).unknown:
             return True
@@ -244,17 +247,20 @@ class Repairer:
                 by_start[start] = start, stop, names[0], min(scores, default=1.0)
         return sorted(by_start.values())
 
+    def edit(self, text: str, words: Words, change: _Change) -> Edit:
+        """A change to the `words` of `text`, as an edit of its characters."""
+        start, stop, name, score = change
+        begin, end, last = words.offsets[start][0], words.offsets[stop - 1][1], words.words[stop - 1]
+        if stem(name) == name:
+            end -= len(last) - len(stem(last))
+        return Edit(begin, end, text[begin:end], self.listed.spellings[name], round(score, 4))
+
     def _repair_batch(self, texts: Sequence[str]) -> list[Repaired]:
         words = split_words(texts)
         edits: list[list[Edit]] = [[] for _ in texts]
-        for start, stop, name, score in self._respelt(words, self._changes(words)):
-            at, last = words.text[start], words.words[stop - 1]
-            begin, end = words.offsets[start][0], words.offsets[stop - 1][1]
-            if stem(name) == name:
-                end -= len(last) - len(stem(last))
-            edits[at].append(
-                Edit(begin, end, texts[at][begin:end], self.listed.spellings[name], round(score, 4))
-            )
+        for change in self._respelt(words, self._changes(words)):
+            at = words.text[change[0]]
+            edits[at].append(self.edit(texts[at], words, change))
         return list(map(apply_edits, texts, edits))
 
     def repair_all(self, texts: Iterable[str]) -> Iterator[Repaired]:

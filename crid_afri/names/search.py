@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from rapidfuzz.distance import Indel
 from rapidfuzz.process import cdist
+from tqdm import tqdm
 
 from ..core.text import fold
 from .channel import FAMILIES, Channel, Coded, Floats, Ints, encode
@@ -86,7 +87,9 @@ class NameIndex:
     def __init__(self, names: Iterable[str], channels: Channels) -> None:
         self.names = sorted(names)
         self.channels = channels
-        forms = [name_forms(name) for name in self.names]
+        forms = [
+            name_forms(name) for name in tqdm(self.names, unit=" names", delay=2, leave=False, disable=None)
+        ]
         self._forms = encode_forms(forms)
         sounds = [string for _, string in forms]
         self._depth = sum(len(sounds) > size for size in NAMES_FOR_EACH_DEPTH)
@@ -113,8 +116,7 @@ class NameIndex:
                     distances[np.arange(len(rows)), best] = np.inf
         return found.reshape(len(strings), -1)
 
-    def best(self, spans: Sequence[Sequence[str]]) -> tuple[Ints, Features]:
-        """For each span of words, the best name's number (-1 for none) and the features of the match."""
+    def _shortlists(self, spans: Sequence[Sequence[str]]) -> tuple[Ints, Floats, list[Coded], list[str]]:
         forms = [heard_forms(span) for span in spans]
         spelt = ["".join(map(as_spelt, span)) for span in spans]
         readings = [*spelt, *(english for _, english in forms)]
@@ -127,6 +129,15 @@ class NameIndex:
         table = np.full(names.shape, -1e3)
         said = (form.take(names[span, slot]) for form in self._forms)
         table[span, slot] = log_match(self.channels, said, (form.take(span) for form in heard))
+        return names, table, heard, spelt
+
+    def matches(self, spans: Sequence[Sequence[str]]) -> tuple[Ints, Floats]:
+        """For each span of words, a row of near names' numbers, and one of their matches (-1000 for none)."""
+        return self._shortlists(spans)[:2]
+
+    def best(self, spans: Sequence[Sequence[str]]) -> tuple[Ints, Features]:
+        """For each span of words, the best name's number (-1 for none) and the features of the match."""
+        names, table, heard, spelt = self._shortlists(spans)
         top = np.arange(len(spans)), table.argmax(axis=1)
         match, table[top] = table[top], -1e3
 
