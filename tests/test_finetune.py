@@ -32,7 +32,7 @@ from crid_afri.asr.window import CUT_WINDOW
 from crid_afri.core.files import InputError
 
 TEXTS = ["Call Ada.", "Ring Dara now.", "Is Amara in?", "Ask Tendai."]
-QUICK = Recipe(epochs=2, batch_size=4, learning_rate=1e-3)
+QUICK = Recipe(epochs=2, batch_size=4, learning_rate=1e-3, precision="fp32")
 KINDS = ["whisper", "wav2vec2", "hubert", "wavlm"]
 BIN = Path(sys.executable).parent
 
@@ -113,7 +113,7 @@ def test_a_cut_window_checkpoint_learns_and_works_in_plain_transformers(toys, tm
     monkeypatch.setattr(finetuning, "CUT_WINDOW_CLIPS", 1)
     monkeypatch.setattr(finetuning, "CUT_WINDOW_STEPS", 50)
     manifest = toy_manifest(tmp_path / "speech", ["Call Ada."])
-    recipe = Recipe(epochs=50, batch_size=1, learning_rate=2e-2, freeze=0)
+    recipe = Recipe(epochs=50, batch_size=1, learning_rate=2e-2, freeze=0, blend=1)
     out = finetune(manifest, toys["whisper"], tmp_path / "out", recipe)
     generation = GenerationConfig.from_pretrained(out)
     assert (generation.language, generation.task, config(out)[CUT_WINDOW]) == ("en", "transcribe", True)
@@ -218,13 +218,24 @@ def test_lora_is_merged_into_an_ordinary_folder(toys, manifest, tmp_path, kind):
 
 
 @pytest.mark.parametrize("kind", ["whisper", "wav2vec2"])
-def test_the_default_freezes_the_lower_half_and_the_paper_does_not(toys, manifest, tmp_path, kind):
+def test_the_default_freezes_the_lower_layers_and_the_paper_does_not(toys, manifest, tmp_path, kind):
     default = changed(toys[kind], finetune(manifest, toys[kind], tmp_path / "default", QUICK))
-    assert any("encoder.layers.1." in name for name in default)
+    assert any("coder.layers.1." in name for name in default)
     assert not any(part in name for name in default for part in ("encoder.layers.0.", "conv", "embed_tokens"))
     recipe = replace(paper_recipe(finetuning.model_family(toys[kind])), epochs=0.5, batch_size=2)
     paper = changed(toys[kind], finetune(manifest, toys[kind], tmp_path / "paper", recipe))
     assert any("encoder.layers.0." in name for name in paper)
+
+
+@pytest.mark.parametrize("lora", [0, 2])
+def test_blending_keeps_its_share_of_the_change(toys, manifest, tmp_path, lora):
+    start = weights(toys["hubert"])
+    whole, part = (
+        weights(finetune(manifest, toys["hubert"], tmp_path / str(x), replace(QUICK, lora=lora, blend=x)))
+        for x in (1, 0.25)
+    )
+    assert (whole["lm_head.weight"] - start["lm_head.weight"]).abs().max() > 1e-3
+    torch.testing.assert_close(part, {name: start[name].lerp(whole[name], 0.25) for name in start})
 
 
 def test_the_paper_recipe_and_its_schedule():
@@ -245,6 +256,7 @@ def test_the_paper_recipe_and_its_schedule():
         {"learning_rate": 0},
         {"freeze": 2},
         {"lora": -1},
+        {"blend": 0},
         {"real_share": 1},
         {"precision": "int8"},
         {"seed": -1},
@@ -371,7 +383,7 @@ def test_a_model_of_another_kind_is_refused(manifest, tmp_path):
         finetune(manifest, tmp_path / "nothing", tmp_path / "out")
 
 
-def test_only_our_own_output_is_replaced(toys, manifest, tmp_path):
+def test_only_our_own_output_is_replaced(toys, manifest, tmp_path, caplog):
     model, out = toys["wav2vec2"], tmp_path / "out"
     for target, cause in [(manifest.parent, "did not write"), (toys["hubert"], "did not write")]:
         with pytest.raises(InputError, match=cause):
@@ -379,6 +391,7 @@ def test_only_our_own_output_is_replaced(toys, manifest, tmp_path):
     written = (finetune(manifest, model, out, QUICK) / "model.safetensors").stat().st_mtime_ns
     assert (finetune(manifest, model, out, QUICK) / "model.safetensors").stat().st_mtime_ns == written
     assert len(read_record(finetune(manifest, model, out, replace(QUICK, epochs=3)))["losses"]) == 3
+    assert caplog.text.count("will replace") == 1
     with pytest.raises(InputError, match="is the model to start from"):
         finetune(manifest, out, out, QUICK)
     (out / "notes.txt").write_text("mine")
@@ -416,7 +429,8 @@ def test_an_interrupted_whisper_lora_run_resumes_exactly(toys, manifest, tmp_pat
 
 def test_a_killed_command_resumes_to_the_same_weights(toys, manifest, tmp_path, caplog):
     model, out, checkpoint = toys["wav2vec2"], tmp_path / "out", tmp_path / "out.checkpoint"
-    options = ["--epochs", "100", "--batch-size", "4", "--save-minutes", "0", "--device", "cpu"]
+    options = ["--epochs", "100", "--batch-size", "4", "--save-minutes", "0", "--precision", "fp32"]
+    options += ["--device", "cpu"]
     command = [BIN / "crid-afri", "asr", "finetune", manifest, "--model", model, "--out", out, *options]
     with subprocess.Popen(command) as process:
         while not checkpoint.exists() and process.poll() is None:
@@ -425,7 +439,7 @@ def test_a_killed_command_resumes_to_the_same_weights(toys, manifest, tmp_path, 
     assert process.returncode == -signal.SIGKILL and not out.exists()
 
     caplog.set_level("INFO", "crid_afri")
-    recipe = Recipe(epochs=100, batch_size=4)
+    recipe = Recipe(epochs=100, batch_size=4, precision="fp32")
     finetune(manifest, model, out, recipe, device="cpu")
     assert "resuming after step" in caplog.text and not checkpoint.exists()
     whole = finetune(manifest, model, tmp_path / "whole", recipe, device="cpu")

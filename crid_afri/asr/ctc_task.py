@@ -85,7 +85,8 @@ class CtcTask(Task):
             if any(key.endswith("masked_spec_embed") for key in report["missing_keys"]):
                 nn.init.zeros_(base.masked_spec_embed)  # wav2vec2-base-960h was saved without it
         self.model.freeze_feature_encoder()
-        self.learning_rate, self.frozen_share = (3e-4, 0.0) if self.new_head else (2e-4, 0.5)
+        self.learning_rate = 3e-4
+        self.frozen_share, self.blend = (0.0, 1.0) if self.new_head else (2 / 3, 0.6)
 
         letters = {token: at for token, at in self.tokenizer.get_vocab().items() if len(token) == 1}
         capitals = sum(map(str.isupper, letters)) > sum(map(str.islower, letters))

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['log', 'RECORD', 'FORMAT', 'LORA_RATE_FACTOR', 'CUT_WINDOW_STEPS', 'CUT_WINDOW_CLIPS', 'BLANK_PROBES', 'model_family',
-           'read_record', 'run_key', 'prepare', 'training_clips', 'finetune']
+           'read_record', 'run_key', 'prepare', 'blend', 'training_clips', 'finetune']
 
 # %% ../../nbs/asr/finetune.ipynb #204d11fc
 import hashlib
@@ -15,6 +15,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import torch
+from torch import nn
 from transformers import AutoConfig
 
 from .audio import SAMPLE_RATE, audio_file, read_audio
@@ -91,10 +93,18 @@ def prepare(model: StrPath, recipe: Recipe, texts: Sequence[str] = ()) -> tuple[
     if not whisper:
         task.model.lm_head.requires_grad_(True)
     rate = recipe.learning_rate or task.learning_rate * (LORA_RATE_FACTOR if recipe.lora else 1)
-    filled = replace(recipe, learning_rate=rate, freeze=share, cut_window=recipe.cut_window and whisper)
-    return task, filled, adapters
+    filled = replace(recipe, learning_rate=rate, freeze=share, blend=recipe.blend or task.blend)
+    return task, replace(filled, cut_window=recipe.cut_window and whisper), adapters
 
 # %% ../../nbs/asr/finetune.ipynb #f06c267a
+@torch.no_grad()
+def blend(tuned: nn.Module, pretrained: nn.Module, alpha: float) -> None:
+    """Keep the share `alpha` of each weight's change from `pretrained`, in place."""
+    start = dict(pretrained.named_parameters())
+    for name, weight in tuned.named_parameters():
+        weight.lerp_(start[name].to(weight.device), 1 - alpha)
+
+# %% ../../nbs/asr/finetune.ipynb #8a59f4c1
 def training_clips(manifest: StrPath, audio_root: StrPath | None = None) -> list[Clip]:
     """A manifest's clips. If its `split` column says "train" anywhere, only the clips of those rows."""
     read = read_manifest(manifest, root=audio_root)
@@ -105,7 +115,7 @@ def training_clips(manifest: StrPath, audio_root: StrPath | None = None) -> list
         log.warning("%s: leaving out %d row(s) whose split is not 'train'", manifest, others)
     return [clip for clip, split in zip(read.clips, splits, strict=True) if split == "train"]
 
-# %% ../../nbs/asr/finetune.ipynb #c51196de
+# %% ../../nbs/asr/finetune.ipynb #7c6bc1e5
 CUT_WINDOW_STEPS, CUT_WINDOW_CLIPS = 150, 200  # the least that earns the mark
 BLANK_PROBES = 8
 
@@ -131,15 +141,18 @@ def finetune(
     if pieces < 1 or not save_minutes >= 0:
         raise InputError("pieces must be 1 or more, and the minutes between checkpoints 0 or more")
     target = Path(out).resolve()
-    _check_target(target, model)
+    _check_target(Path(out), model)
     clips, real_clips = training_clips(manifest, audio_root), training_clips(real) if real else []
     state, place = join_processes(device)
     key = run_key(model, settings, clips, real_clips)
     if read_record(target).get("key") == key:
         log.info("%s is already finetuned with this model, data and recipe", out)
         return Path(out)
+    if read_record(target):
+        log.warning("%s holds a model from other settings, which this run will replace when it ends", out)
 
-    task, recipe, adapters = prepare(model, settings, [clip.text for clip in (*clips, *real_clips)])
+    texts = [clip.text for clip in (*clips, *real_clips)]
+    task, recipe, adapters = prepare(model, settings, texts)
     examples, faults = check_clips(clips, task, skip_unfit)
     real_examples, real_faults = check_clips(real_clips, task, skip_unfit)
     if isinstance(task, CtcTask) and task.respelt:
@@ -152,11 +165,14 @@ def finetune(
         used = len(examples) + len(real_examples)
         log.info("%d clip(s), %.2f hours: %d step(s) on %s", used, hours, len(batches), where)
 
-    checkpoint = Checkpoint(target.with_name(f"{target.name}.checkpoint"), key, save_minutes)
+    progress = run_key(model, replace(recipe, blend=1), clips, real_clips)  # blending comes after training
+    checkpoint = Checkpoint(target.with_name(f"{target.name}.checkpoint"), progress, save_minutes)
     losses = train(task, batches, recipe, device, pieces, checkpoint)
     if state.is_main_process:
         if adapters is not None:
             adapters.merge_and_unload()
+        if recipe.blend and recipe.blend < 1:
+            blend(task, prepare(model, replace(recipe, lora=0), texts)[0], recipe.blend)
         record = {"format": FORMAT, "key": key, "model": str(model), "recipe": asdict(recipe)}
         record |= {"clips": len(examples), "real_clips": len(real_examples), "left_out": faults + real_faults}
         if isinstance(task, CtcTask):

@@ -30,7 +30,7 @@ from .batches import READERS, Batch, read_row
 from .recipe import Recipe, rate_factor
 from .task import Labels, Task
 from ..core.files import InputError, atomic_write
-from ..core.hardware import pick_device
+from ..core.hardware import fast_dtype, pick_device
 from ..intent.training import seeded
 
 # %% ../../nbs/asr/loop.ipynb #b258e31c
@@ -46,9 +46,9 @@ def join_processes(device: str) -> tuple[Any, torch.device]:
 
 def pick_precision(name: str, device: torch.device) -> torch.dtype:
     """The type that matrix products run in. The weights stay in fp32."""
-    if name == "auto" and device.type == "cuda":
-        name = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    elif name == "fp16" and device.type == "cpu":
+    if name == "auto":
+        return fast_dtype(device)
+    if name == "fp16" and device.type == "cpu":
         log.warning("fp16 is for GPUs; training in fp32 on this CPU")
         name = "fp32"
     return {"bf16": torch.bfloat16, "fp16": torch.float16}.get(name, torch.float32)

@@ -19,12 +19,13 @@ PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 class Recipe:
     """Everything that decides what a finetuned model learns. None leaves the choice to the model's family."""
 
-    epochs: float = 4
+    epochs: float = 2
     batch_size: int = 8  # clips in a step, over all processes
     learning_rate: float | None = None
     warmup: float = 0.1  # share of the steps
     freeze: float | None = None  # share of the encoder's layers, from the bottom; 0 trains all weights
     lora: int = 0  # the rank; 0 trains the weights themselves
+    blend: float | None = None  # share of the change in each weight that is kept at the end
     real_share: float = 0.2  # of the clips seen, when real speech is given
     perturb: bool = True  # speed, room and noise
     cut_window: bool = True  # Whisper only
@@ -39,6 +40,7 @@ class Recipe:
             "warmup": (0 <= self.warmup <= 1, "from 0 to 1"),
             "freeze": (self.freeze is None or 0 <= self.freeze <= 1, "from 0 to 1"),
             "lora": (self.lora >= 0, "0 or more"),
+            "blend": (self.blend is None or 0 < self.blend <= 1, "above 0 and at most 1"),
             "real_share": (0 < self.real_share < 1, "between 0 and 1"),
             "precision": (self.precision in PRECISIONS, f"one of {', '.join(PRECISIONS)}"),
             "seed": (0 <= self.seed < 2**32, "from 0 to 4,294,967,295"),
@@ -50,7 +52,9 @@ class Recipe:
 # %% ../../nbs/asr/recipe.ipynb #7c41b728
 PAPER_MODELS = {"whisper": "openai/whisper-medium", "ctc": "facebook/wav2vec2-large-xlsr-53"}
 PAPER_RATES = {"whisper": 2.5e-4, "ctc": 1e-4}
-_PAPER = Recipe(epochs=10, batch_size=16, freeze=0, perturb=False, cut_window=False, precision="fp16")
+_PAPER = Recipe(
+    epochs=10, batch_size=16, freeze=0, blend=1, perturb=False, cut_window=False, precision="fp16"
+)
 
 
 def paper_recipe(family: str) -> Recipe:

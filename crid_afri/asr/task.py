@@ -29,6 +29,7 @@ class Task(nn.Module, ABC):
     model: Any
     learning_rate: float  # the defaults for this model
     frozen_share: float
+    blend: float
     joinable_labels = 0  # how many labels a row of joined clips may have; 0 for no joining
 
     @abstractmethod

@@ -10,6 +10,7 @@ import json
 import string
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -78,9 +79,10 @@ def toy_ctc(folder: StrPath, kind: str = "wav2vec2", head: bool = True) -> Path:
         num_conv_pos_embeddings=4,
         num_conv_pos_embedding_groups=2,
     )
+    auto_class: Any = transformers.AutoModelForCTC if head else transformers.AutoModel
     transformers.utils.logging.disable_progress_bar()
     with seeded(0):
-        model = (transformers.AutoModelForCTC if head else transformers.AutoModel).from_config(config)
+        model = auto_class.from_config(config)
     model.save_pretrained(folder)
     transformers.Wav2Vec2FeatureExtractor().save_pretrained(folder)
     if head:

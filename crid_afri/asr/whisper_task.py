@@ -32,13 +32,13 @@ def teacher_forcing(prefix: Labels, texts: Sequence[Labels], end: int) -> tuple[
     return pad_sequence(inputs, True, end), pad_sequence(targets, True, IGNORED)
 
 # %% ../../nbs/asr/whisper_task.ipynb #eee1c78c
-TINY_WIDTH, TINY_RATE = 384, 1e-4
+TINY_WIDTH, TINY_RATE = 384, 2e-4
 
 
 class WhisperTask(Task):
     """Finetunes a Whisper checkpoint to transcribe English."""
 
-    frozen_share = 0.5
+    frozen_share, blend = 1.0, 0.6
 
     def __init__(self, name: str) -> None:
         super().__init__()
