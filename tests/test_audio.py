@@ -103,6 +103,11 @@ def test_our_manifest_keeps_its_columns_and_rows(tmp_path, delimiter):
     assert manifest.clips[1].where.endswith("m.csv, row 4")
 
 
+def test_a_folder_is_no_manifest(tmp_path):
+    with pytest.raises(InputError, match="is a folder"):
+        read_manifest(tmp_path)
+
+
 def test_a_workbook_is_a_manifest_too(tmp_path):
     record(tmp_path / "a.wav", 200)
     pd.DataFrame({"audio_paths": ["a.wav"], "transcript": ["Hi"]}).to_excel(tmp_path / "m.xlsx", index=False)

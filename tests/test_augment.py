@@ -187,6 +187,15 @@ def test_a_misspelt_slot_names_its_row(tmp_path, line):
         augment(tmp_path / "t.txt", tmp_path / "out.csv")
 
 
+def test_a_corpus_that_cannot_work_is_refused_before_tagging(tmp_path):
+    (tmp_path / "news.pdf").write_text("Then Tom went back home.")
+    for name, cause in {"": "is a folder", "gone.txt": "no such file", "news.pdf": "not read"}.items():
+        with pytest.raises(InputError, match=cause):
+            augment(tmp_path / name, tmp_path / "out.csv")
+    with pytest.raises(InputError, match="cannot exceed"):
+        augment("wikitext", tmp_path / "out.csv", min_words=9, max_words=3)
+
+
 def test_edited_templates_are_never_overwritten(tmp_path):
     path = tmp_path / "out.templates.txt"
     write_templates(TEMPLATES, path)

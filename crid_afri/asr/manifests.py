@@ -43,10 +43,9 @@ def _unquoted_table(path: Path) -> Table:
 
 def _read(path: Path) -> tuple[Table, str]:
     """The table, and the name of its audio column."""
-    if not path.is_file():
-        raise InputError(f"{path}: no such file")
+    rows = read_rows(path)  # refuses what is no table at all
     if path.suffix.lower() == ".xlsx":
-        top = ["\t".join(cells) for _, cells in islice(read_rows(path), HEADER_WITHIN_ROWS)]
+        top = ["\t".join(cells) for _, cells in islice(rows, HEADER_WITHIN_ROWS)]
     else:
         top = list(islice(read_lines(path), HEADER_WITHIN_ROWS))
     if top and top[0].startswith("client_id\tpath\t") and path.suffix.lower() != ".xlsx":

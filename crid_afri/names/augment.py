@@ -19,7 +19,7 @@ import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 
 from ..core.files import InputError, StrPath, check_output
-from ..core.tables import JSON_LINES, read_lines, read_table, write_table
+from ..core.tables import JSON_LINES, NOT_READ, read_lines, read_table, write_table
 from ..core.text import words
 from .entities import DEFAULT_TAGGER
 from .lexicon import Lexicon, african_cities, african_people
@@ -181,9 +181,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", *JSON_LINES)
 
 def read_texts(path: StrPath, column: str = "text") -> Iterator[tuple[object, str]]:
     """The row number and text of each line of a text file, or of each cell of a table's `column`."""
-    if not Path(path).is_file():
-        raise InputError(f"{path}: no such file")
-    if Path(path).suffix.lower() in TABLE_SUFFIXES:
+    if Path(path).suffix.lower() in (*TABLE_SUFFIXES, *NOT_READ) or not Path(path).is_file():
         return iter(read_table(path, [column], optional=())[column].items())
     return enumerate(read_lines(path), start=1)
 
@@ -214,6 +212,8 @@ def augment(
 ) -> pd.DataFrame:
     """Write sentences with African names to `out`, and `count` templates from `corpus` beside it."""
     filling = filling or Filling()
+    if min_words > max_words:
+        raise InputError(f"the shortest sentence ({min_words} words) cannot exceed the longest ({max_words})")
     check_output(out, [corpus])
     rows = _corpus(corpus, column)
     uncommented = [(row, text) for row, text in rows if not text.startswith("#")]
