@@ -116,17 +116,18 @@ def run_study(
     copies.mkdir(parents=True, exist_ok=True)
     at_once = min(2, len(chosen)) if on_sample else 1
 
-    def tasks() -> Iterator[Any]:
-        for path, names in chosen.items():
+    def tasks(plots: bool) -> Iterator[Any]:
+        for path in (path for path in chosen if path.stem.endswith("_plots") == plots):
             log.info("%s: running", path.stem)
-            own = {name: value for name, value in values.items() if name in names}
+            own = {name: value for name, value in values.items() if name in chosen[path]}
             yield delayed(_execute)(path, copies / path.name, own, at_once == 1)
 
     failures = []
     workers = Parallel(at_once, return_as="generator_unordered", batch_size=1, pre_dispatch="n_jobs")
-    for name, seconds, failure in workers(tasks()):
-        log.info("%s: %s after %.0f s", name, "failed" if failure else "ended", seconds)
-        failures += [failure] if failure else []
+    for plots in (False, True):
+        for name, seconds, failure in workers(tasks(plots)):
+            log.info("%s: %s after %.0f s", name, "failed" if failure else "ended", seconds)
+            failures += [failure] if failure else []
     if failures:
         raise InputError("; ".join(failures))
     return folder

@@ -84,7 +84,11 @@ _AFRISPEECH = NameData(
 )
 
 # %% ../nbs/study_data.ipynb #3961af2d
-_STAGES = {f"whisper-tiny, {stage}".removesuffix(", stock"): stage for stage in sample.STAGES}
+_STAGES = {
+    "whisper-tiny": "stock",
+    "whisper-tiny, finetuned": "finetuned",
+    "whisper-tiny, finetuned, steered": "finetuned, steered",
+}
 _SLOT_KINDS = {"person": "PER", "place": "LOC", "when": "DATE"}
 
 
@@ -156,7 +160,7 @@ _SAMPLE = NameData(
     systems=list(_STAGES),
     best="whisper-tiny",
     finetuning=("whisper-tiny", "whisper-tiny, finetuned"),
-    other_finetunings={"both steered": ("whisper-tiny, steered", "whisper-tiny, finetuned, steered")},
+    other_finetunings={"with steering too": ("whisper-tiny", "whisper-tiny, finetuned, steered")},
     all_clips=_all_clips,
     clips=lambda split: _all_clips(split).query("domain == 'general'").reset_index(drop=True),
     outputs=_outputs,

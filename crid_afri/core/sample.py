@@ -32,9 +32,9 @@ def commands(split: Split) -> pd.DataFrame:
 # %% ../../nbs/core/sample.ipynb #4b996692
 STAGES = {
     "stock": "asr",
-    "steered": "asr_steered",
     "finetuned": "asr_finetuned",
     "finetuned, steered": "asr_finetuned_steered",
+    "steered": "asr_steered",
 }
 
 
