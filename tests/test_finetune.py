@@ -281,6 +281,11 @@ def test_a_plan_sees_every_clip_each_epoch_and_mixes_real_speech_in():
     assert steps == plan(own, real, Recipe(epochs=2), 400) != plan(own, real, Recipe(epochs=2, seed=1), 400)
 
 
+@pytest.mark.parametrize(("clips", "steps"), [(8, 10), (400, 200), (2400, 300)])
+def test_a_small_manifest_gets_more_epochs_by_default(clips, steps):
+    assert len(plan(imagined([3] * clips), [], Recipe())) == steps
+
+
 def test_a_few_real_clips_are_not_repeated_without_end():
     steps = plan(imagined([3] * 797), imagined([3], "real"), Recipe(epochs=1))
     assert sum(take.example.clip.text == "real" for take in takes(steps)) == batches.MAX_REAL_REPEATS

@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['log', 'MAX_SECONDS', 'MAX_SAMPLES', 'SILENT_PEAK', 'READERS', 'FAULTS_SHOWN', 'POOL_BATCHES', 'JOIN_CHANCE',
-           'MAX_REAL_REPEATS', 'Example', 'check_clips', 'Take', 'Batch', 'plan', 'read_row']
+           'DEFAULT_STEPS', 'MAX_DEFAULT_EPOCHS', 'MAX_REAL_REPEATS', 'Example', 'check_clips', 'Take', 'Batch', 'plan',
+           'read_row']
 
 # %% ../../nbs/asr/batches.ipynb #23cbddb2
 import logging
@@ -83,6 +84,7 @@ def check_clips(clips: Sequence[Clip], task: Task, skip: bool = False) -> tuple[
 # %% ../../nbs/asr/batches.ipynb #218500c9
 POOL_BATCHES = 16
 JOIN_CHANCE = 0.15
+DEFAULT_STEPS, MAX_DEFAULT_EPOCHS = 200, 10  # one epoch of a small manifest is too few steps
 MAX_REAL_REPEATS = 3  # in one epoch; beyond that a few real clips would be learnt by heart
 
 
@@ -123,7 +125,8 @@ def plan(
     rng, size = np.random.default_rng(recipe.seed), recipe.batch_size
     wanted = len(examples) * recipe.real_share / (1 - recipe.real_share)
     epoch = len(examples) + min(wanted, MAX_REAL_REPEATS * len(real))
-    steps = math.ceil(recipe.epochs * epoch / size)
+    default = min(max(epoch, DEFAULT_STEPS * size), MAX_DEFAULT_EPOCHS * epoch)
+    steps = math.ceil((recipe.epochs * epoch if recipe.epochs else default) / size)
     own, mixed_in = _takes(examples, recipe, rng), _takes(real, recipe, rng)
     batches: list[Batch] = []
     while len(batches) < steps:

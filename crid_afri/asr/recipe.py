@@ -17,9 +17,9 @@ PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 
 @dataclass(frozen=True)
 class Recipe:
-    """Everything that decides what a finetuned model learns. None leaves the choice to the model's family."""
+    """Everything that decides what a finetuned model learns. None is a default by model or by data."""
 
-    epochs: float = 2
+    epochs: float | None = None
     batch_size: int = 8  # clips in a step, over all processes
     learning_rate: float | None = None
     warmup: float = 0.1  # share of the steps
@@ -34,7 +34,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         rules = {
-            "epochs": (0 < self.epochs < math.inf, "above 0"),
+            "epochs": (self.epochs is None or 0 < self.epochs < math.inf, "above 0"),
             "batch_size": (self.batch_size >= 1, "1 or more"),
             "learning_rate": (self.learning_rate is None or 0 < self.learning_rate < math.inf, "above 0"),
             "warmup": (0 <= self.warmup <= 1, "from 0 to 1"),

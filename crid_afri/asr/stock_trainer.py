@@ -52,7 +52,7 @@ def stock_trainer(clips: Sequence[Clip], model: StrPath, recipe: Recipe, device:
     arguments = Seq2SeqTrainingArguments(
         tempfile.gettempdir(),  # nothing is written there
         per_device_train_batch_size=recipe.batch_size,
-        num_train_epochs=recipe.epochs,
+        num_train_epochs=recipe.epochs or 1,
         learning_rate=recipe.learning_rate or 1e-5,
         bf16=dtype == torch.bfloat16,
         fp16=dtype == torch.float16,

@@ -21,7 +21,7 @@ def finetune(
     out: Annotated[Path, Option(help="The folder to save the model in.")],
     real: Annotated[Path | None, Option(help="A manifest of real speech, against forgetting.")] = None,
     paper: Annotated[bool, Option("--paper", help="Start from the AfriNames paper's recipe.")] = False,
-    epochs: Annotated[float | None, Option(help="Passes over MANIFEST. Default: 2.")] = None,
+    epochs: Annotated[float | None, Option(help="Default: 1, or up to 10 to reach 200 steps.")] = None,
     batch_size: Annotated[int | None, Option(help="Clips in a step, over all processes. Default: 8.")] = None,
     learning_rate: Annotated[float | None, Option(help="The peak. Default: by model.")] = None,
     freeze: Annotated[float | None, Option(help="Share of the encoder to freeze; 0 trains it all.")] = None,
