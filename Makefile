@@ -2,7 +2,7 @@ PROFILE ?= sample
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: study test setup export docs lint lock
+.PHONY: study test setup benchmark export docs lint lock
 
 study: setup
 	.venv/bin/crid-afri study --profile $(PROFILE) $(ARGS)
@@ -10,6 +10,11 @@ study: setup
 test: lint
 	OMP_NUM_THREADS=1 .venv/bin/nbdev-test --n-workers 2
 	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2
+
+# A killed run resumes. A finished one forgets its timings, so the next measures again.
+benchmark: setup
+	OMP_NUM_THREADS=1 .venv/bin/crid-afri benchmark --out runs/speed --page docs/speed.md $(ARGS)
+	rm -r runs/speed
 
 lint: setup
 	.venv/bin/ruff check
