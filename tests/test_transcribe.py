@@ -23,10 +23,9 @@ from crid_afri.asr.loading import load_recogniser
 from crid_afri.asr.pieces import has_speech, split_at_pauses
 from crid_afri.asr.steering import steer
 from crid_afri.asr.toys import toy_ctc, toy_manifest, toy_speech, toy_whisper
-from crid_afri.asr.transcribe import DEFAULT_MODEL, Transcriber
+from crid_afri.asr.transcribe import Transcriber
 from crid_afri.asr.voices import load_voice
 from crid_afri.asr.window import CUT_WINDOW
-from crid_afri.cli import transcribe as command
 from crid_afri.cli.main import app
 from crid_afri.core.files import InputError
 from crid_afri.core.text import words
@@ -176,6 +175,18 @@ def test_only_a_checkpoint_trained_for_it_gets_a_cut_window(tmp_path, cut):
     assert together.gains(0, "a", ["b c"]) == pytest.approx(alone.gains(0, "a", ["b c"]), abs=1e-4)
 
 
+def test_english_is_asked_for_without_a_generation_config(tmp_path):
+    (toy_whisper(tmp_path) / "generation_config.json").unlink()
+    recogniser = load_recogniser(str(tmp_path), "cpu")
+    assert recogniser.tokenizer.convert_ids_to_tokens(recogniser.start)[1:3] == ["<|en|>", "<|transcribe|>"]
+
+
+def test_a_long_clip_has_a_full_nbest_list_with_names(ctc):
+    transcriber = Transcriber(ctc, names=["Oluwadamilola"], nbest=3, repair=False)
+    transcriber.recogniser.longest_seconds = 0.4
+    assert len(transcriber.transcribe([toy_speech("a much longer clip than that")])[0].nbest) == 3
+
+
 @pytest.mark.parametrize("kind", ["wav2vec2", "hubert", "wavlm"])
 def test_a_ctc_transcript_does_not_depend_on_its_batch(tmp_path, kind):
     transcriber = Transcriber(toy_ctc(tmp_path, kind), names=["Ọlá", "Ngozi"], nbest=3)
@@ -231,5 +242,6 @@ def test_the_command_takes_loose_files_and_writes_over_none(ctc, tmp_path):
         "1.wav",
     ]
     assert "also an input" in str(invoke(manifest, "--out", first).exception)
+    assert "also an input" in str(invoke(first, "--model", ctc, "--out", ctc / "config.json").exception)
+    assert "is a folder" in str(invoke(tmp_path).exception)
     assert "one manifest" in str(invoke(manifest, first).exception)
-    assert command.MODEL == DEFAULT_MODEL

@@ -111,8 +111,8 @@ class CtcHeard:
         gap = self.ctc.tokenizer.convert_tokens_to_ids(self.ctc.tokenizer.word_delimiter_token)
         spelt = [[*self.ctc.spell(each), *end] for each in (text, *others) for end in ([], [gap])]
         frames = self.frames[clip][:, None].expand(-1, len(spelt), -1)
-        targets = torch.tensor([symbol for each in spelt for symbol in each])
-        lengths = [len(frames)] * len(spelt), list(map(len, spelt))
+        targets = torch.tensor([symbol for each in spelt for symbol in each], dtype=torch.long)
+        lengths = torch.full([len(spelt)], len(frames)), torch.tensor(list(map(len, spelt)))
         losses = F.ctc_loss(frames, targets, *lengths, blank=self.ctc.blank, reduction="none")
         scores = (-losses).view(-1, 2).logsumexp(1)
         return (scores[1:] - scores[0]).tolist()

@@ -18,7 +18,7 @@ Memory = tuple[Tensor, Tensor]  # keys and values
 
 
 def _heads(states: Tensor, attention: Any) -> Tensor:
-    return states.unflatten(-1, (attention.num_heads, -1)).transpose(1, 2)
+    return torch.unflatten(states, -1, (attention.num_heads, -1)).transpose(1, 2)
 
 
 def _remember(attention: Any, states: Tensor) -> Memory:
