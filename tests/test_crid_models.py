@@ -18,6 +18,7 @@ from transformers import AutoConfig, AutoModelForMaskedLM, BertTokenizer, Robert
 from crid_afri.core import sources
 from crid_afri.core.downloads import CACHE_VARIABLE
 from crid_afri.core.files import InputError
+from crid_afri.core.hardware import seeded
 from crid_afri.core.stats import classification_scores, redrawn_scores
 from crid_afri.intent.confusions import med_pair
 from crid_afri.intent.crid import CridClassifier, CridSettings
@@ -26,7 +27,7 @@ from crid_afri.intent.elmo_weights import load_weights, stored_size
 from crid_afri.intent.masked import MaskedModel
 from crid_afri.intent.sdcm import SDCM
 from crid_afri.intent.static import StaticVectors
-from crid_afri.intent.training import Schedule, seeded, train
+from crid_afri.intent.training import Schedule, train
 
 RELEASED = Path(__file__).with_name("crid_0.1.0")
 TEXTS, HEARD, LABELS = ["add it", "play it"], ["at it", "clay it"], ["add", "play"]

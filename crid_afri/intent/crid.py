@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..core.files import InputError
-from ..core.hardware import pick_device
+from ..core.hardware import pick_device, seeded
 from ..core.phonemes import pronounce
 from ..core.text import UNKNOWN
 from .attention import SelfAttentive
@@ -32,7 +32,7 @@ from .prm import PRM
 from .sdcm import SDCM
 from .sequences import length_batches, length_mask
 from .static import StaticVectors, WordTable
-from .training import Schedule, from_arrays, seeded, to_arrays, train
+from .training import Schedule, from_arrays, to_arrays, train
 
 # %% ../../nbs/intent/crid.ipynb #40a8448c
 log = logging.getLogger(__name__)

@@ -16,13 +16,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from tqdm import tqdm
 
-from ..core.hardware import pick_device
+from ..core.hardware import pick_device, seeded
 from ..core.text import UNKNOWN
 from .bert import PlainBert
 from .estimator import Array
 from .linear import COPIES, Example
 from .sequences import BiLstm, length_batches, length_mask, masked_mean, scatter_rows
-from .training import Schedule, seeded, train
+from .training import Schedule, train
 
 # %% ../../nbs/intent/encoder.ipynb #8bfe315b
 _WIDTH, _DROPOUT = 128, 0.2

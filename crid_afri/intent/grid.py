@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from ..core.datasets import Split
-from ..core.hardware import pick_device
+from ..core.hardware import pick_device, seeded
 from .convolution import Convolutional
 from .crid import PAPER, CridNetwork, CridSettings, Embedding, embed_once
 from .elmo import ElmoSize
@@ -25,7 +25,7 @@ from .grid_models import Corpus, Recipe, cache_path, language_model, split_of
 from .language_model import vocabulary
 from .losses import DISTANCES
 from .static import VECTOR_KINDS, StaticVectors, WordTable, train_vectors
-from .training import Schedule, seeded
+from .training import Schedule
 
 # %% ../../nbs/intent/grid.ipynb #8203cfc6
 GRID_SETTINGS = {

@@ -23,7 +23,7 @@ from torch import Tensor, nn
 from ..core import sources
 from ..core.datasets import Split, intent_data, intent_nbest
 from ..core.files import atomic_write
-from ..core.hardware import pick_device
+from ..core.hardware import pick_device, seeded
 from ..core.text import UNKNOWN, utterance
 from .confusions import ConfusedPair, Sentence, med_pair
 from .crid import CridSettings, as_sentence, embed_once, make_sdcm, pretrain
@@ -31,7 +31,7 @@ from .elmo import Elmo, ElmoSize
 from .language_model import LanguageModel, vocabulary
 from .networks import Network, from_nbest, read_spokenvec
 from .sdcm import SDCM
-from .training import from_arrays, seeded, to_arrays
+from .training import from_arrays, to_arrays
 
 # %% ../../nbs/intent/grid_models.ipynb #dad66ae2
 @dataclass(frozen=True)

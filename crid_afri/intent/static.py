@@ -17,10 +17,11 @@ from torch import Tensor, nn
 
 from ..core.extras import needs
 from ..core.files import InputError, StrPath, atomic_write
+from ..core.hardware import seeded
 from .confusions import Sentence
 from .language_model import vocabulary
 from .sequences import length_mask, scatter_rows
-from .training import Schedule, seeded, train
+from .training import Schedule, train
 
 # %% ../../nbs/intent/static.ipynb #50955fe9
 class WordTable(nn.Module):
