@@ -13,10 +13,11 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from .asr.transcribe import DEFAULT_MODEL, Audio, Transcriber
+from .asr.recogniser import DEFAULT_MODEL
+from .asr.transcribe import Audio, Transcriber, Transcript
 from .core.files import StrPath
 from .core.text import words
-from .intent.estimator import IntentEstimator
+from .intent.estimator import MAX_UTTERANCE_CHARACTERS, IntentEstimator
 from .intent.workflow import load_model
 
 # %% ../nbs/pipeline.ipynb #0666277b
@@ -24,7 +25,8 @@ from .intent.workflow import load_model
 class Understood:
     """What a clip says and asks for. `names` are the listed names in `text`.
 
-    A clip with no words has no `intent` or `confidence`. One that could not be read also has an `error`.
+    A clip with no words has no `intent` or `confidence`. One that could not be read, or that says far too
+    much for one command, also has an `error`.
     """
 
     text: str
@@ -32,6 +34,12 @@ class Understood:
     intent: Any = None
     confidence: float | None = None
     error: str | None = None
+
+
+def _fault(heard: Transcript) -> str | None:
+    if any(len(text) > MAX_UTTERANCE_CHARACTERS for text in heard.nbest):
+        return f"the transcript has over {MAX_UTTERANCE_CHARACTERS:,} characters, too many for one intent"
+    return heard.error
 
 
 class Pipeline:
@@ -58,8 +66,10 @@ class Pipeline:
     def understand(self, audio: Iterable[Audio]) -> list[Understood]:
         """One result for each clip, in order. A clip is a file, or 16 kHz samples."""
         transcripts = self.transcriber.transcribe(audio)
-        results = [Understood(heard.text, heard.names, error=heard.error) for heard in transcripts]
-        spoken = {at: heard for at, heard in enumerate(transcripts) if words(heard.text)}
+        results = [Understood(heard.text, heard.names, error=_fault(heard)) for heard in transcripts]
+        spoken = {
+            at: heard for at, heard in enumerate(transcripts) if words(heard.text) and not results[at].error
+        }
         if spoken:
             labels = self.classifier.classes_.tolist()
             probabilities = self.classifier.predict_proba_nbest(heard.nbest for heard in spoken.values())

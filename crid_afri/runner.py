@@ -44,8 +44,8 @@ def _find(notebook: StrPath) -> Path:
     return path
 
 # %% ../nbs/runner.ipynb #55a7327c
-def _parameters(path: Path) -> tuple[set[str], bool]:
-    """The names of a notebook's parameters, and whether it is tagged as long."""
+def _parameters(path: Path) -> tuple[set[str], set[str]]:
+    """The names of a notebook's parameters, and the tags of their cell."""
     with needs("study"):
         import nbformat
         import papermill
@@ -57,7 +57,7 @@ def _parameters(path: Path) -> tuple[set[str], bool]:
     tags = [cell.metadata.tags for cell in cells if "parameters" in cell.metadata.get("tags", [])]
     if not tags:
         raise InputError(f"{path}: has no cell tagged 'parameters'")
-    return set(papermill.inspect_notebook(str(path))), "long" in tags[0]
+    return set(papermill.inspect_notebook(str(path))), set(tags[0])
 
 
 def _check_spelling(given: Mapping[str, Any], accepted: set[str], notebooks: Sequence[Path]) -> None:
@@ -105,8 +105,8 @@ def run_study(
 
     folder, on_sample = run_folder(profile, out), profile == "sample"
     declared = {path: _parameters(path) for path in map(_find, notebooks or study_notebooks())}
-    long_too = notebooks or everything or on_sample
-    chosen = {path: names for path, (names, long) in declared.items() if long_too or not long}
+    left_out = set() if notebooks or on_sample else {"by_name"} if everything else {"by_name", "long"}
+    chosen = {path: names for path, (names, tags) in declared.items() if not tags & left_out}
     _check_spelling(parameters or {}, set().union(*chosen.values()), list(chosen))
     values = {"profile": profile, "out": str(folder), "device": device, **(parameters or {})}
     copies = folder / "notebooks"

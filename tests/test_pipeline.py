@@ -51,6 +51,14 @@ def test_the_intent_is_read_from_the_whole_nbest_list(pipeline, monkeypatch):
     assert [result.intent for result in pipeline.understand(["a", "b"])] == ["play", "pay"]
 
 
+def test_an_overlong_transcript_is_kept_and_costs_only_its_own_intent(pipeline, monkeypatch):
+    texts = "Call Amara. " * 1000, "Call Amara."
+    monkeypatch.setattr(pipeline.transcriber, "transcribe", lambda _: [Transcript(t, (t,)) for t in texts])
+    lecture, command = pipeline.understand(["a", "b"])
+    assert (lecture.text, lecture.intent) == (texts[0], None) and "too many" in lecture.error
+    assert command.intent == "call"
+
+
 def test_a_saved_crid_model_serves_too(clips, tmp_path):
     brief = replace(
         SHORT, **{name: replace(getattr(SHORT, name), epochs=1, min_steps=0) for name in SCHEDULES}

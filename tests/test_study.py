@@ -9,9 +9,11 @@ import papermill
 import pytest
 
 from crid_afri import runner
+from crid_afri.asr.corpus import REAL_VARIABLE, TEST_VARIABLE
 from crid_afri.asr.toys import toy_ctc, toy_manifest, toy_whisper
 from crid_afri.core.downloads import CACHE_VARIABLE, MIRROR_VARIABLE
 from crid_afri.core.files import InputError
+from crid_afri.core.sample import sample_file
 from crid_afri.core.sources import TINY_ELMO
 from crid_afri.intent.crid import SHORT
 from crid_afri.names.entities import DEFAULT_TAGGER
@@ -89,6 +91,8 @@ PAPER_STAND_INS = {
     "crid_cost": lambda _: crid_stand_ins(limit=40, rounds=1, share=0.5),
     "afrinames": lambda _: {"tagger": DEFAULT_TAGGER, "limit": 20},
     "asr_finetuning": finetuning_stand_ins,
+    "asr_steering": lambda folder: {"models": str(toy_whisper(folder)), "limit": 1},
+    "transcription_speed": lambda folder: {"models": str(toy_whisper(folder)), "limit": 1},
     "finetuning_speed": lambda folder: {
         "model": str(toy_whisper(folder)),
         "batch_size": 2,
@@ -101,6 +105,8 @@ PAPER_STAND_INS = {
 @pytest.mark.parametrize("name", PAPER_STAND_INS)
 def test_the_paper_profile_runs_with_small_stand_ins(mirror, monkeypatch, tmp_path, name):
     monkeypatch.setenv(CACHE_VARIABLE, str(tmp_path / "user_cache"))
+    monkeypatch.delenv(REAL_VARIABLE, raising=False)
+    monkeypatch.setenv(TEST_VARIABLE, str(sample_file("clips/manifest.csv")))
     (tmp_path / "toys").mkdir()
     run_study([name], "paper", tmp_path, "cpu", PAPER_STAND_INS[name](tmp_path / "toys"))
     assert profiles_of_results(tmp_path) == {"paper"}
@@ -119,13 +125,21 @@ def test_the_real_name_data_has_what_its_stand_in_has(mirror):
     assert set(real.outputs("dev", 2)) == set(stand_in.outputs("dev", 2))
 
 
-@pytest.mark.parametrize(("profile", "expected"), [("sample", ["short", "slow"]), ("cpu", ["short"])])
-def test_only_the_sample_runs_long_notebooks_unasked(monkeypatch, capfd, tmp_path, profile, expected):
-    notebooks = {name: tmp_path / f"{name}.ipynb" for name in ("short", "slow")}
+@pytest.mark.parametrize(
+    ("profile", "everything", "expected"),
+    [
+        ("sample", False, ["maker", "short", "slow"]),
+        ("cpu", False, ["short"]),
+        ("cpu", True, ["short", "slow"]),
+    ],
+)
+def test_which_notebooks_run_unasked(monkeypatch, capfd, tmp_path, profile, everything, expected):
+    notebooks = {name: tmp_path / f"{name}.ipynb" for name in ("maker", "short", "slow")}
+    write_notebook(notebooks["maker"], "pass", tags=("parameters", "by_name"))
     write_notebook(notebooks["short"], "pass")
     write_notebook(notebooks["slow"], "pass", tags=("parameters", "long"))
     monkeypatch.setattr(runner, "study_notebooks", lambda: notebooks)
-    folder = run_study(profile=profile, out=tmp_path / "run")
+    folder = run_study(profile=profile, out=tmp_path / "run", everything=everything)
     assert sorted(path.stem for path in folder.glob("notebooks/*")) == expected
     assert "without encryption" not in capfd.readouterr().err
 

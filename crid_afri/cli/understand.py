@@ -11,9 +11,9 @@ from typing import Annotated
 
 from typer import Option
 
+from ..asr.recogniser import DEFAULT_MODEL
 from .intent import Device
 from crid_afri.cli.transcribe import (
-    MODEL,
     AudioRoot,
     Clips,
     Model,
@@ -29,7 +29,7 @@ from crid_afri.cli.transcribe import (
 def understand(
     inputs: Clips,
     intent: Annotated[Path, Option(help="A folder written by 'intent train'.")],
-    model: Model = MODEL,
+    model: Model = DEFAULT_MODEL,
     names: Names = None,
     out: Out = None,
     steer: Steer = True,
