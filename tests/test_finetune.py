@@ -103,9 +103,10 @@ def test_whisper_labels_have_one_start_and_an_unmasked_end(whisper):
 
 def test_an_english_only_whisper_gets_no_language_token(toys, tmp_path):
     folder = variant(toys["whisper"], tmp_path / "en")
-    GenerationConfig(
-        decoder_start_token_id=50258, no_timestamps_token_id=50363, is_multilingual=False
-    ).save_pretrained(folder)
+    model = WhisperTask(folder).model
+    model.resize_token_embeddings(51864)
+    model.generation_config = GenerationConfig(is_multilingual=False)
+    model.save_pretrained(folder)
     assert WhisperTask(folder).prefix == (50258, 50363)
 
 
@@ -359,6 +360,15 @@ def test_skipped_clips_are_counted_and_recorded(toys, manifest, tmp_path, caplog
     record = read_record(finetune(manifest, toys["hubert"], tmp_path / "out", QUICK, real, skip_unfit=True))
     assert (record["clips"], record["real_clips"], len(record["left_out"])) == (3, 1, 2)
     assert "1 of 4 clip(s)" in caplog.text and "1 of 2 clip(s)" in caplog.text
+
+
+def test_real_speech_has_its_own_audio_root(toys, manifest, tmp_path):
+    real = tmp_path / "real.csv"
+    real.write_text("audio_paths,transcript\n/elsewhere/0.wav,Call Ada.\n")
+    with pytest.raises(InputError, match="with --real-root"):
+        finetune(manifest, toys["hubert"], tmp_path / "out", QUICK, real)
+    out = finetune(manifest, toys["hubert"], tmp_path / "out", QUICK, real, real_root=manifest.parent)
+    assert read_record(out)["real_clips"] == 1
 
 
 def test_rows_marked_for_testing_are_not_trained_on(manifest, caplog):

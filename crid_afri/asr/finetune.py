@@ -29,8 +29,8 @@ from .task import Task, add_lora
 from .whisper_task import WhisperTask
 from .window import CUT_WINDOW
 from ..core.files import InputError, StrPath, atomic_write, check_output_folder
+from ..core.hardware import seeded
 from ..core.pretrained import loading
-from ..intent.training import seeded
 
 # %% ../../nbs/asr/finetune.ipynb #131e6cdd
 log = logging.getLogger(__name__)
@@ -129,6 +129,7 @@ def finetune(
     device: str = "auto",
     *,
     audio_root: StrPath | None = None,
+    real_root: StrPath | None = None,
     skip_unfit: bool = False,
     pieces: int = 1,
     save_minutes: float = 5,
@@ -142,7 +143,11 @@ def finetune(
         raise InputError("pieces must be 1 or more, and the minutes between checkpoints 0 or more")
     target = Path(out).resolve()
     _check_target(Path(out), model)
-    clips, real_clips = training_clips(manifest, audio_root), training_clips(real) if real else []
+    clips = training_clips(manifest, audio_root)
+    try:
+        real_clips = training_clips(real, real_root) if real else []
+    except InputError as error:
+        raise InputError(str(error).replace("--audio-root", "--real-root")) from error
     state, place = join_processes(device)
     key = run_key(model, settings, clips, real_clips)
     if read_record(target).get("key") == key:

@@ -30,8 +30,7 @@ from .batches import READERS, Batch, read_row
 from .recipe import Recipe, rate_factor
 from .task import Labels, Task
 from ..core.files import InputError, atomic_write
-from ..core.hardware import fast_dtype, pick_device
-from ..intent.training import seeded
+from ..core.hardware import fast_dtype, pick_device, seeded
 
 # %% ../../nbs/asr/loop.ipynb #b258e31c
 log = logging.getLogger(__name__)

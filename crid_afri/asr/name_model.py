@@ -23,7 +23,7 @@ def study_recipe(profile: str, family: str) -> Recipe:
         return paper_recipe(family)
     if profile == "sample":
         return Recipe(epochs=1, batch_size=4)
-    return Recipe() if family == "whisper" else Recipe(epochs=0.3, batch_size=4)
+    return Recipe() if family == "whisper" else Recipe(epochs=0.2, batch_size=4)
 
 # %% ../../nbs/asr/name_model.ipynb #a65b2be5
 def cached_model(

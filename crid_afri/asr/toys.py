@@ -19,9 +19,9 @@ import transformers
 
 from .audio import SAMPLE_RATE, Samples
 from ..core.files import StrPath
+from ..core.hardware import seeded
 from ..core.pretrained import loading
 from ..core.tables import write_table
-from ..intent.training import seeded
 
 # %% ../../nbs/asr/toys.ipynb #e3cd7fb8
 LETTER_SECONDS = 0.08

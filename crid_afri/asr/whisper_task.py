@@ -17,8 +17,8 @@ from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneratio
 
 from .audio import Samples
 from .task import Labels, Task, Unfit
+from .whisper_search import start_tokens
 from .window import encode, log_mel
-from ..core.files import InputError
 from ..core.pretrained import load_pretrained, loading
 
 # %% ../../nbs/asr/whisper_task.ipynb #99383042
@@ -47,14 +47,10 @@ class WhisperTask(Task):
         with loading(name):
             self.extractor = WhisperFeatureExtractor.from_pretrained(name)
         config, generation = self.model.config, self.model.generation_config
-        if getattr(generation, "no_timestamps_token_id", None) is None:
-            raise InputError(f"model '{name}' lacks Whisper's generation_config.json; copy its base model's")
-        english: Labels = ()
+        self.prefix = tuple(start_tokens(config, self.tokenizer))
         if getattr(generation, "is_multilingual", False):
             generation.language, generation.task = "en", "transcribe"
             generation.forced_decoder_ids = config.forced_decoder_ids = None
-            english = generation.lang_to_id["<|en|>"], generation.task_to_id["transcribe"]
-        self.prefix = (generation.decoder_start_token_id, *english, generation.no_timestamps_token_id)
         self.joinable_labels = config.max_target_positions - len(self.prefix) - 1
         self.learning_rate = TINY_RATE * min(1, TINY_WIDTH / config.d_model) ** 1.5
         self.model.model.decoder.layerdrop = 0  # every process must train the same layers
