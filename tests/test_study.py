@@ -52,13 +52,13 @@ def profiles_of_results(run):
     return {profile for table in run.glob("results/*.csv") for profile in pd.read_csv(table)["profile"]}
 
 
-@pytest.mark.parametrize("name", study_notebooks())
+@pytest.mark.parametrize("name", [name for name in study_notebooks() if name != "crid_plots"])
 def test_plain_papermill_runs_a_study_notebook_on_the_sample(offline, tmp_path, name):
-    command = [sys.executable, "-m", "papermill", study_notebooks()[name], "done.ipynb"]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr[-3000:]
-    # Run alone, a plotting notebook draws the committed results.
-    assert profiles_of_results(tmp_path / "runs/sample") == {"cpu" if name.endswith("_plots") else "sample"}
+    for step in [name, "crid_plots"] if name == "crid_grid" else [name]:  # the plots draw the grid's results
+        command = [sys.executable, "-m", "papermill", study_notebooks()[step], "done.ipynb"]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr[-3000:]
+    assert profiles_of_results(tmp_path / "runs/sample") == {"sample"}
 
 
 @pytest.mark.parametrize("name", ["name_repair", "afrinames_claims"])
