@@ -79,7 +79,7 @@ def test_an_unusable_classifier_is_refused_before_the_recogniser_loads(tmp_path)
 def test_the_command_keeps_every_row_and_fails_for_a_bad_clip(refused, saved, tmp_path):
     manifest = pd.read_csv(sample_file("clips/manifest.csv"))
     manifest["audio"] = [sample_file("clips") / name for name in manifest["audio"]]
-    manifest.loc[0, "audio"] = "broken.wav"
+    manifest = pd.concat([manifest[:1].assign(audio="broken.wav"), manifest])
     manifest.to_csv(tmp_path / "clips.csv", index=False)
     (tmp_path / "broken.wav").write_text("not audio")
     options = ["--intent", saved, "--model", TINY, "--names", sample_file("names.txt"), "--out", "out.csv"]
