@@ -38,7 +38,7 @@ GRID_SETTINGS = {
         heads=2,
         dropout=0.1,
         word_dropout=0.1,
-        training=Schedule(3, 64, 2e-2, decay=True),
+        training=Schedule(6, 32, 2e-2, decay=True),
     ),
     "cpu": CridSettings(
         ElmoSize(projection=64, cell=96, predicted=1000, dropout=0),
