@@ -415,6 +415,12 @@ def test_only_our_own_output_is_replaced(toys, manifest, tmp_path, caplog):
     assert (out / "notes.txt").read_text() == "mine"
 
 
+def test_audio_edited_in_place_is_a_new_run(toys, manifest, tmp_path):
+    before = read_record(finetune(manifest, toys["hubert"], tmp_path / "out", QUICK))["losses"]
+    soundfile.write(manifest.with_name("0.wav"), toy_speech(TEXTS[0][::-1]), 16000)
+    assert read_record(finetune(manifest, toys["hubert"], tmp_path / "out", QUICK))["losses"] != before
+
+
 def test_a_file_in_the_checkpoints_place_is_left_alone(toys, manifest, tmp_path):
     (tmp_path / "out.checkpoint").write_text("mine")
     with pytest.raises(InputError, match="not a readable checkpoint"):
