@@ -72,6 +72,11 @@ def test_code_in_a_pickled_checkpoint_is_not_run(model, tmp_path):
     assert not (tmp_path / "mark").exists()
 
 
+def test_a_configuration_cannot_choose_the_attention_kernel(model):
+    edit(model / "config.json", attn_implementation="its_own")
+    assert load_pretrained(AutoModel, str(model))[1].config._attn_implementation == "sdpa"
+
+
 def test_code_that_a_configuration_names_is_not_run(model, tmp_path):
     IntentClassifier(str(model), noise=False).fit(["play", "rain"], [0, 1]).save(tmp_path / "intent")
     custom = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModel": "own.Model"}}

@@ -99,6 +99,12 @@ def test_steering_finds_the_name_that_was_said_and_no_other(exact):
     assert steered == ["Please call Chibudom after lunch.", texts[1]]
 
 
+def test_steering_never_replaces_a_listed_name():
+    names = Repairer(["Cody", "Tiffany", "Kipkoech", "Chepkoech"])
+    for text in ("To phone Cody.", "Hear Kipkoech."):
+        assert steer(names, text, lambda _, others: [0.0] * len(others), "whisper") == text
+
+
 def test_each_name_step_can_be_switched_off(ctc, monkeypatch):
     transcriber = Transcriber(ctc)
     monkeypatch.setattr("crid_afri.asr.ctc_search.CtcRecogniser.write", lambda *_: "ask chi budom to call")

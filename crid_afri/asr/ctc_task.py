@@ -30,7 +30,7 @@ from transformers import (
 from .audio import SAMPLE_RATE, Samples
 from .task import Labels, Task, Unfit
 from ..core.files import InputError
-from ..core.pretrained import loading
+from ..core.pretrained import NO_CODE, loading
 from ..core.text import fold, normalise, spell_numbers
 
 # %% ../../nbs/asr/ctc_task.ipynb #fdeb8c13
@@ -73,7 +73,7 @@ class CtcTask(Task):
                 self.tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
             config.layerdrop = 0.0  # every process must train the same layers
             self.model, report = AutoModelForCTC.from_pretrained(
-                name, config=config, dtype=torch.float32, weights_only=True, output_loading_info=True
+                name, config=config, dtype=torch.float32, output_loading_info=True, **NO_CODE
             )
             self.extractor = Wav2Vec2FeatureExtractor.from_pretrained(name)
         if getattr(config, "add_adapter", False) or getattr(config, "adapter_attn_dim", None):

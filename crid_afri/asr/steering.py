@@ -48,6 +48,8 @@ def propose(repairer: Repairer, words: Words) -> tuple[Spans, list[str]]:
     likely = (at for at in np.argsort(-prior, kind="stable") if prior[at] > _LEAST_PRIOR)
     best = [at for at in likely if not repairer.is_right(heard[rows[at]], names[at])]
     best = best[: max(_FEWEST_PROPOSALS, _PROPOSALS_FOR_A_WORD * len(words.words))]
+    holds_a_name = pairs.total(repairer.listed_words(words)[0]) > 0
+    best = [at for at in best if not holds_a_name[at]]
     return pairs.take(np.array(best, int)), [names[at] for at in best]
 
 # %% ../../nbs/asr/steering.ipynb #a361f22c

@@ -54,7 +54,9 @@ _KEPT_NUMBERS = 2**28  # 512 MiB in half precision
 def _transformer(config: dict[str, Any]) -> nn.Module:
     from transformers import AutoConfig, AutoModel
 
-    model: nn.Module = AutoModel.from_config(AutoConfig.for_model(**config), trust_remote_code=False)
+    model: nn.Module = AutoModel.from_config(
+        AutoConfig.for_model(**config), trust_remote_code=False, attn_implementation=None
+    )
     return model
 
 
