@@ -21,7 +21,7 @@ from crid_afri.asr.audio import SAMPLE_RATE
 from crid_afri.asr.ctc_search import prefix_search
 from crid_afri.asr.loading import load_recogniser
 from crid_afri.asr.pieces import has_speech, split_at_pauses
-from crid_afri.asr.steering import steer
+from crid_afri.asr.steering import steer, weigh
 from crid_afri.asr.toys import toy_ctc, toy_manifest, toy_speech, toy_whisper
 from crid_afri.asr.transcribe import Transcriber
 from crid_afri.asr.voices import load_voice
@@ -101,8 +101,9 @@ def test_steering_finds_the_name_that_was_said_and_no_other(exact):
 
 def test_steering_never_replaces_a_listed_name():
     names = Repairer(["Cody", "Tiffany", "Kipkoech", "Chepkoech"])
-    for text in ("To phone Cody.", "Hear Kipkoech."):
-        assert steer(names, text, lambda _, others: [0.0] * len(others), "whisper") == text
+    _, edits = weigh(names, "To phone Cody, ask a Kipkoech.", lambda _, others: [0.0] * len(others))
+    assert "To phone" in [edit.heard for edit in edits]
+    assert not any(name in edit.heard for edit in edits for name in ("Cody", "Kipkoech"))
 
 
 def test_each_name_step_can_be_switched_off(ctc, monkeypatch):
