@@ -234,3 +234,9 @@ def test_wikitext_gives_templates_that_reproduce_their_sheet(mirror, tmp_path):
     assert len(table) == 5 * 200 and not table["text"].str.contains(r"[{@<]").any()
     assert set(" ".join(table["names"]).split()) <= set(" ".join(african_people()).split())
     assert table.equals(augment(tmp_path / "a.templates.txt", tmp_path / "b.csv"))
+
+
+def test_a_closing_quotation_mark_is_no_possessive():
+    deck = Deck(["Obi"], random.Random(0))
+    text = fill("She said 'call {PER1}' in {PER1}' style.", deck, deck).text
+    assert text == "She said 'call Obi' in Obi's style."

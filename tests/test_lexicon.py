@@ -153,3 +153,9 @@ def test_pronunciations(name, expected):
 def test_any_word_is_read_in_the_alphabet(text):
     for word in words(text):
         assert set(as_spelt(word) + as_english(word)) <= set(SOUNDS)
+
+
+@pytest.mark.parametrize("top", ["", "Yoruba names\n"])
+def test_names_above_a_subheading_are_kept(tmp_path, top):
+    (tmp_path / "names.txt").write_text(f"{top}Ade\nBola\nSurnames\nOkafor\n")
+    assert read_names(tmp_path / "names.txt") == ["Ade", "Bola", "Okafor"]

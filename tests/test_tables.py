@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
-from crid_afri.core.files import InputError
+from crid_afri.core.files import InputError, check_output
 from crid_afri.core.tables import read_table, write_table
 
 ROWS = [["007", "call Ngozi, please", "NA"], ["008", "hmm", "Nan"]]
@@ -129,3 +129,8 @@ def test_a_cell_that_a_sheet_would_cut_is_refused(tmp_path):
     with pytest.raises(InputError, match="32,767 characters a cell"):
         write_table(pd.DataFrame({"text": ["a" * 40_000]}), tmp_path / "t.xlsx")
     assert not list(tmp_path.iterdir())
+
+
+def test_an_output_in_another_format_is_refused_before_the_work(tmp_path):
+    with pytest.raises(InputError, match=r"\.parquet files are not written"):
+        check_output(tmp_path / "out.parquet", [])

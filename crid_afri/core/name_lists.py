@@ -52,7 +52,9 @@ def _header(rows: Sequence[Row]) -> tuple[int, list[int]] | None:
     top = [[normalise(cell) for cell in cells] for _, cells in rows[:HEADER_WITHIN_ROWS]]
     first_wide = next((at for at, cells in enumerate(top) if any(cells[1:])), None)
     plain = [at for at, cells in enumerate(top[:first_wide]) if _PLAIN_HEADING.fullmatch(cells[0])]
-    at = plain[0] if plain else first_wide or 0
+    # Several rows of a word or two above a heading are names, not a title.
+    titled = plain and sum(len(cells[0].split()) <= 2 for cells in top[: plain[0]]) <= 1
+    at = plain[0] if titled else first_wide or 0
     named = {k for k, cell in enumerate(top[at]) if _NAME_HEADING.fullmatch(cell)}
     languages = {k for k, cell in enumerate(top[at]) if _LANGUAGE.fullmatch(cell)}
     if not named and 2 * len(languages) >= sum(map(bool, top[at])) > 0:

@@ -21,7 +21,7 @@ from typing import Any, TextIO
 import pandas as pd
 from tqdm import tqdm
 
-from .files import InputError, StrPath, atomic_write
+from .files import OTHER_FORMATS, InputError, StrPath, atomic_write
 
 # %% ../../nbs/core/tables.ipynb #77f53828
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 Row = tuple[int, list[str]]
 DELIMITERS = (",", ";", "\t")
 JSON_LINES = (".jsonl", ".ndjson", ".json")
-NOT_READ = (".xls", ".ods", ".numbers", ".parquet", ".docx", ".pdf", ".gz", ".zip")
+NOT_READ = (*OTHER_FORMATS, ".gz", ".zip")
 HEADER_WITHIN_ROWS = 20
 _NOT_JSON_LINES = "is not one JSON object; save one object a line, with no array around them"
 

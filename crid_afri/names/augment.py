@@ -55,7 +55,8 @@ class Deck:
         return self._left.pop(next(free, -1))
 
 # %% ../../nbs/names/augment.ipynb #864c0c07
-_BARE_POSSESSIVE = re.compile(r"(?<!['‘])\{\w+\}['’](?= )")  # what is left of "Stevens' style"
+# A quotation, or else what is left of "Stevens' style".
+_BARE_POSSESSIVE = re.compile(r"(?<![\w}])['‘].*?['’](?!\w)|(\{\w+\}['’](?= ))")
 
 
 class Filled(NamedTuple):
@@ -74,7 +75,8 @@ def fill(template: str, people: Deck, cities: Deck) -> Filled:
         chosen[slot] = (cities if "LOC" in slot else people).deal(list(chosen.values()))
     names = " ".join(chosen[slot] for slot in slots if "LOC" not in slot)
     places = " ".join(chosen[slot] for slot in slots if "LOC" in slot)
-    text = SLOT.sub(lambda found: chosen[found[0]], _BARE_POSSESSIVE.sub(r"\g<0>s", template))
+    mended = _BARE_POSSESSIVE.sub(lambda found: found[0] + "s" * bool(found[1]), template)
+    text = SLOT.sub(lambda found: chosen[found[0]], mended)
     return Filled(text, template, names, places)
 
 # %% ../../nbs/names/augment.ipynb #03a95670
