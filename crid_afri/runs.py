@@ -6,7 +6,6 @@
 __all__ = ['Config', 'Experiment', 'Run', 'command_cost']
 
 # %% ../nbs/runs.ipynb #cea4f9be
-import hashlib
 import json
 import subprocess
 import sys
@@ -19,7 +18,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 from matplotlib.figure import Figure
 
-from .core.files import StrPath, atomic_write
+from .core.files import StrPath, atomic_write, cache_path
 from .core.hardware import describe, pick_device
 from .core.plots import use_style
 from .core.tables import write_table
@@ -59,8 +58,7 @@ class Run:
         """
         on_sample = self.profile == "sample"
         folder = self.out / ("sample_rows" if on_sample else "rows") / name
-        keys = (json.dumps([config, self.hardware], default=asdict, sort_keys=True) for config in configs)
-        paths = [folder / f"{hashlib.sha256(key.encode()).hexdigest()[:20]}.json" for key in keys]
+        paths = [cache_path(folder, [config, self.hardware], ".json") for config in configs]
         missing = {path: config for path, config in zip(paths, configs, strict=True) if not path.exists()}
         shared = self.device.type == "cpu" and len(missing) > 1 and not on_sample
         Parallel(jobs if shared else 1, batch_size=1)(

@@ -23,7 +23,6 @@ from .pieces import has_speech, split_at_pauses
 from .recogniser import DEFAULT_MODEL, Hypothesis
 from .steering import steer
 from ..core.files import InputError, StrPath
-from ..names.lexicon import Lexicon
 from ..names.recall import NameFinder
 from ..names.repair import Repairer
 
@@ -87,7 +86,7 @@ def _read_ahead(audio: Iterable[Audio]) -> Iterator[list[Samples | InputError]]:
 # %% ../../nbs/asr/transcribe.ipynb #d8db2911
 class _NameList:
     def __init__(self, names: Iterable[str]) -> None:
-        self.repairer = Repairer(names if isinstance(names, Lexicon) else Lexicon(names))
+        self.repairer = Repairer(names)
         self._spellings = self.repairer.listed.spellings
         self._finder = NameFinder(self._spellings)
 

@@ -17,11 +17,12 @@ import torch
 from torch import Tensor
 
 from ..core.datasets import Split
+from ..core.files import cache_path
 from ..core.hardware import pick_device, seeded
 from .convolution import Convolutional
 from .crid import PAPER, CridNetwork, CridSettings, Embedding, embed_once
 from .elmo import ElmoSize
-from .grid_models import Corpus, Recipe, cache_path, language_model, split_of
+from .grid_models import Corpus, Recipe, language_model, split_of
 from .language_model import vocabulary
 from .losses import DISTANCES
 from .static import VECTOR_KINDS, StaticVectors, WordTable, train_vectors
